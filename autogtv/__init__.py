@@ -1,0 +1,45 @@
+"""Self-configuring tumour contouring for radiotherapy.
+
+Names are imported on first use, so that ``import autogtv`` does not load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autogtv.errors import AutogtvError as AutogtvError
+    from autogtv.errors import InputError as InputError
+    from autogtv.geometry import Grid as Grid
+    from autogtv.geometry import Volume as Volume
+    from autogtv.workflows.demo import run_demo as run_demo
+    from autogtv.workflows.planning import plan_dataset as plan_dataset
+    from autogtv.workflows.prediction import FailedCasesError as FailedCasesError
+    from autogtv.workflows.prediction import find_model as find_model
+    from autogtv.workflows.prediction import predict as predict
+    from autogtv.workflows.predictor import Predictor as Predictor
+    from autogtv.workflows.projects import show_plan as show_plan
+    from autogtv.workflows.training import train as train
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "AutogtvError": "errors",
+    "InputError": "errors",
+    "Grid": "geometry",
+    "Volume": "geometry",
+    "run_demo": "workflows.demo",
+    "plan_dataset": "workflows.planning",
+    "FailedCasesError": "workflows.prediction",
+    "find_model": "workflows.prediction",
+    "predict": "workflows.prediction",
+    "Predictor": "workflows.predictor",
+    "show_plan": "workflows.projects",
+    "train": "workflows.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'autogtv' has no attribute {name!r}")
+    return getattr(import_module(f"autogtv.{_HOMES[name]}"), name)

@@ -1,0 +1,200 @@
+"""The command line. Each command is one call into the Python API."""
+
+import errno
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+import autogtv
+from autogtv.errors import AutogtvError
+
+app = typer.Typer(
+    help="Self-configuring tumour contouring for radiotherapy. Start with: autogtv demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Configuration = Annotated[str, Argument(metavar="CONFIG", help="3d_dense, 3d_unet, 2d_ddnn, ...")]
+DatasetOption = Annotated[
+    str | None, Option("-d", "--dataset", help="A planned data set. Default: the last one.")
+]
+DeviceOption = Annotated[
+    str | None, Option("--device", "-device", help="cpu, cuda, cuda:N or mps.")
+]
+WorkspaceOption = Annotated[
+    Path | None, Option(help="Where all work is kept. Default: ./autogtv_workspace")
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"autogtv {autogtv.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def plan(
+    dataset: Annotated[
+        str | None, Argument(help="A path, or a name or number here or in $nnUNet_raw.")
+    ] = None,
+    named: Annotated[str | None, Option("-d", hidden=True)] = None,
+    budget: Annotated[str | None, Option(help="Time for one fold: 90s, 5m, 2h, 1d.")] = None,
+    device: DeviceOption = None,
+    planner: Annotated[
+        list[str] | None, Option("--planner", "-c", help="A recipe's name or file. Repeatable.")
+    ] = None,
+    channels: Annotated[str, Option(help="Use only these, such as PET or CT,PET.")] = "",
+    memory: Annotated[
+        float | None, Option("--memory", "-gpu_memory_target", help="Most GB to use on the device.")
+    ] = None,
+    seed: Annotated[int, Option(help="Seeds the weights and the patches.")] = 0,
+    remeasure: Annotated[bool, Option("--remeasure", help="Measure the device again.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Check, fingerprint, plan and preprocess a data set."""
+    if not (wanted := dataset or named):
+        raise typer.BadParameter("name a data set, such as: autogtv plan Dataset001")
+    autogtv.plan_dataset(
+        wanted,
+        budget=budget,
+        device=device,
+        planners=planner or (),
+        channels=channels.split(",") if channels else (),
+        memory_gb=memory,
+        seed=seed,
+        remeasure=remeasure,
+        workspace=workspace,
+    )
+
+
+@app.command()
+def show(
+    configuration: Configuration, dataset: DatasetOption = None, workspace: WorkspaceOption = None
+) -> None:
+    """Print a plan as JSON."""
+    print(autogtv.show_plan(configuration, dataset=dataset, workspace=workspace).to_json())
+
+
+@app.command()
+def train(
+    configuration: Configuration,
+    fold: Annotated[
+        str | None, Argument(help="A number, or 'all' for every case. Default: each fold in turn.")
+    ] = None,
+    device: DeviceOption = None,
+    workers: Annotated[int | None, Option(help="Processes that load patches.")] = None,
+    resume: Annotated[bool, Option("--c", hidden=True)] = False,  # nnU-Net's; always on here.
+    dataset: DatasetOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Train and validate. Run again, it resumes."""
+    autogtv.train(
+        configuration, fold, device=device, workers=workers, dataset=dataset, workspace=workspace
+    )
+
+
+@app.command()
+def predict(
+    more_folds: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    images: Annotated[
+        Path | None, Option("-i", "--input", help="A folder of images. Default: imagesTs.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A folder. Default: in the workspace.")
+    ] = None,
+    configuration: Annotated[
+        str | None, Option("-c", "--config", help="Default: the best that is trained.")
+    ] = None,
+    folds: Annotated[
+        list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
+    ] = None,
+    model: Annotated[Path | None, Option("-m", "--model", help="A model folder.")] = None,
+    device: DeviceOption = None,
+    no_mirrors: Annotated[
+        bool, Option("--no-mirrors", "--disable_tta", help="Skip the mirror images.")
+    ] = False,
+    tile_step: Annotated[
+        float | None, Option("--tile-step", "-step_size", help="In patches, from 0.1 to 1.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace files that autogtv did not write.")
+    ] = False,
+    dataset: DatasetOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Contour a folder of scans."""
+    if more_folds and not folds:  # They are there for nnU-Net's spelling, -f 0 1 2.
+        raise typer.BadParameter(f"give a folder with -i, such as: -i {more_folds[0]}")
+    autogtv.predict(
+        images,
+        output,
+        configuration=configuration,
+        folds=[*(folds or ()), *(more_folds or ())],
+        model=model,
+        device=device,
+        mirror=not no_mirrors,
+        tile_step=tile_step,
+        overwrite=overwrite,
+        dataset=dataset,
+        workspace=workspace,
+    )
+
+
+@app.command()
+def demo(
+    budget: Annotated[str, Option(help="Time for training.")] = "1m",
+    device: DeviceOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Plan, train and predict on generated phantoms."""
+    autogtv.run_demo(budget=budget, device=device, workspace=workspace)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            print(f"warning: {record.getMessage()}", file=sys.stderr, flush=True)
+        else:
+            print(record.getMessage(), flush=True)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logger = logging.getLogger("autogtv")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Printer()]
+    try:
+        app(prog_name="autogtv")
+    except (AutogtvError, OSError, MemoryError) as error:
+        if os.environ.get("AUTOGTV_TRACEBACK"):
+            raise
+        _fail(error)
+
+
+def _fail(error: Exception) -> NoReturn:
+    message = str(error)
+    if isinstance(error, MemoryError):
+        message = "the machine ran out of memory. Close other programs and run the command again."
+    elif isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: " * bool(error.filename) + f"{error.strerror}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            message += " Make room and run the command again; finished work is kept."
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,66 @@
+"""Choosing a torch device and the precision that it can run."""
+
+import ctypes
+import os
+import platform
+
+import torch
+
+from autogtv.errors import InputError
+from autogtv.plan import Precision
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_KEPT_BYTES = 512 * 2**20
+
+
+def resolve_device(name: str | None) -> torch.device:
+    """``name`` is ``cpu``, ``cuda``, ``cuda:N`` or ``mps``. None takes the fastest present."""
+    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = (name or "auto").strip().lower()
+    wanted = {"auto": present[0], "cuda": "cuda:0", "gpu": "cuda:0"}.get(wanted, wanted)
+    if wanted not in present:
+        raise InputError(
+            f"this machine has no device {name!r}. Give --device {' or '.join(present)}."
+        )
+    return torch.device(wanted)
+
+
+def reduced_precision(device: torch.device) -> Precision:
+    """The 16-bit type that ``device`` has hardware for, else float32."""
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+    # Without its own instructions, bfloat16 is emulated and many times slower than float32.
+    native = (
+        device.type == "cpu"
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+    return "bfloat16" if native else "float32"
+
+
+def usable_precision(planned: Precision, device: torch.device) -> Precision:
+    """A plan may be carried out on another machine than the one that it was made on."""
+    return planned if planned == "float32" else reduced_precision(device)
+
+
+def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+    if precision == "float32":
+        return torch.autocast("cpu", enabled=False)
+    return torch.autocast(device.type, getattr(torch, precision))
+
+
+def tune(device: torch.device) -> None:
+    """Process-wide settings that pay when the same shapes run many times."""
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        # By default glibc returns large tensors to the system, and each step faults them in anew.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 4)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

@@ -1,0 +1,1 @@
+"""Tiled inference on arrays. Imports without SimpleITK."""

@@ -1,0 +1,91 @@
+"""Reading and writing image files of any supported format."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from autogtv.errors import InputError
+from autogtv.geometry import Grid, Volume, as_xyz
+from autogtv.io import itk, nifti
+
+ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
+MAX_VOXELS = 2**31
+MAX_EXTENT_MM = 5000.0
+
+_READER_ERRORS = (
+    *(OSError, EOFError, ValueError, RuntimeError, zlib.error),
+    *(HeaderDataError, WrapStructError),
+)
+
+
+def split_ending(path: Path) -> tuple[str, str] | None:
+    """An image file's stem and lower-case ending. None for other files, and for hidden ones."""
+    for ending in ENDINGS:
+        if path.name.lower().endswith(ending) and not path.name.startswith("."):
+            return path.name[: -len(ending)], ending
+    return None
+
+
+def read_grid(path: Path) -> Grid:
+    """The grid of a file, from its header alone."""
+    if split_ending(path) is None:
+        raise InputError(f"{path} is not an image file. Use {', '.join(ENDINGS)}.")
+    with _reading(path):
+        grid, channels = (nifti.read_header if _is_nifti(path) else itk.read_header)(path)
+    if prod(grid.shape) * channels > MAX_VOXELS:
+        raise InputError(
+            f"{path} claims {as_xyz(grid.shape)} voxels in {channels} channel(s), and the limit "
+            f"is {MAX_VOXELS:,} in all. Check its header."
+        )
+    if max(grid.extent) > MAX_EXTENT_MM:
+        raise InputError(
+            f"{path} claims to span {as_xyz(grid.extent, '.0f')} mm, and the limit is "
+            f"{MAX_EXTENT_MM:.0f} mm. Check the spacing in its header."
+        )
+    return grid
+
+
+def read_volumes(path: Path) -> list[Volume]:
+    """The channels of a file: one, or several for a 4D file."""
+    grid = read_grid(path)
+    with _reading(path):
+        voxels = (nifti.read_voxels if _is_nifti(path) else itk.read_voxels)(path)
+    return [Volume(channel, grid) for channel in voxels.reshape(-1, *grid.shape)]
+
+
+def write_volume(path: Path, volume: Volume, like: Path | None = None) -> None:
+    """``like`` is an image on the same grid, whose header is kept. The write is not atomic."""
+    if _is_nifti(path):
+        nifti.write(path, volume, like if like and _is_nifti(like) else None)
+        return
+    try:
+        itk.write(path, volume)
+    except RuntimeError as error:
+        raise OSError(f"{path} could not be written: {_last_line(error)}") from error
+
+
+def _is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing.") from error
+    except (*_READER_ERRORS, InputError) as error:
+        raise InputError(
+            f"{path} cannot be read ({_last_line(error)}). Copy or export it again."
+        ) from error
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" -.")

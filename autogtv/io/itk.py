@@ -1,0 +1,52 @@
+"""Volumes as SimpleITK images, and the file formats that SimpleITK reads for us."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from autogtv.geometry import Array, Grid, Volume
+
+
+def to_itk(volume: Volume) -> sitk.Image:
+    image: sitk.Image = sitk.GetImageFromArray(np.ascontiguousarray(volume.array), isVector=False)
+    _, spacing, origin, direction = volume.grid.to_xyz()
+    image.SetSpacing(spacing)
+    image.SetOrigin(origin)
+    image.SetDirection(direction)
+    return image
+
+
+def read_header(path: Path) -> tuple[Grid, int]:
+    """The grid, and how many channels are stacked on it."""
+    reader = _reader(path)
+    reader.ReadImageInformation()
+    dimensions = reader.GetDimension()
+    kept = min(dimensions, 3)
+    direction = np.eye(3)
+    direction[:kept, :kept] = np.reshape(reader.GetDirection(), (dimensions, -1))[:kept, :kept]
+    size, spacing, origin = reader.GetSize(), reader.GetSpacing(), reader.GetOrigin()
+    grid = Grid.from_xyz((*size, 1)[:3], (*spacing, 1.0)[:3], (*origin, 0.0)[:3], direction)
+    return grid, int(np.prod(size[3:])) * reader.GetNumberOfComponents()
+
+
+def read_voxels(path: Path) -> Array:
+    """An array that reshapes to (channel, z, y, x)."""
+    image = _reader(path).Execute()
+    array: Array = sitk.GetArrayFromImage(image)
+    return np.moveaxis(array, -1, 0) if image.GetNumberOfComponentsPerPixel() > 1 else array
+
+
+def write(path: Path, volume: Volume) -> None:
+    sitk.WriteImage(to_itk(volume), str(path), useCompression=True, imageIO=_format(path))
+
+
+def _reader(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(_format(path))
+    reader.SetFileName(str(path))
+    return reader
+
+
+def _format(path: Path) -> str:
+    return "NrrdImageIO" if path.suffix.lower() == ".nrrd" else "MetaImageIO"

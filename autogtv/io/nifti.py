@@ -1,0 +1,81 @@
+"""NIfTI, through nibabel.
+
+ITK's reader turns NaN into 0, accepts a file that is cut short, refuses a slightly skewed sform
+and cannot write a header back as it was.
+"""
+
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from autogtv.geometry import Array, Grid, Volume
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+MILLIMETRES = {1: 1000.0, 3: 0.001}
+GEOMETRY_FIELDS = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
+
+
+def read_header(path: Path) -> tuple[Grid, int]:
+    """The grid, and how many channels are stacked on it."""
+    with _opened(path) as (image, _):
+        header, size = image.header, image.shape
+    if header["sform_code"] or header["qform_code"]:
+        affine = RAS_TO_LPS @ header.get_best_affine()
+    else:
+        affine = np.diag([*header["pixdim"][1:4], 1.0])  # No orientation is stored: ITK's reading.
+    affine = affine * MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    grid = Grid.from_steps((*size, 1, 1)[2::-1], affine[:3, 2::-1], affine[:3, 3])
+    return grid, int(np.prod(size[3:]))
+
+
+def read_voxels(path: Path) -> Array:
+    """An array that reshapes to (channel, z, y, x)."""
+    with _opened(path) as (image, stream):
+        stored = np.asarray(image.dataobj.get_unscaled()).T
+        # gzip checks its checksum only at the end of the stream.
+        stream.read(1)
+    slope, intercept = image.dataobj.slope, image.dataobj.inter
+    if (slope, intercept) == (1, 0):
+        return stored
+    scaled = stored.astype(np.float32)
+    scaled *= slope
+    scaled += intercept
+    return scaled
+
+
+def write(path: Path, volume: Volume, like: Path | None) -> None:
+    """``like`` lends its geometry, field for field, and none of its free text."""
+    if like is None:
+        affine = np.eye(4)
+        affine[:3] = np.column_stack([volume.grid.steps[:, ::-1], volume.grid.origin])
+        image = nibabel.Nifti1Image(volume.array.T, RAS_TO_LPS @ affine)
+        image.header.set_xyzt_units("mm")
+    else:
+        with _opened(like) as (source, _):
+            image = type(source)(volume.array.T.reshape(source.shape[:3]), None)
+        for field in GEOMETRY_FIELDS:
+            image.header[field] = source.header[field]
+    content = image.to_bytes()
+    path.write_bytes(gzip.compress(content, 1, mtime=0) if _zipped(path) else content)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    # Opened here because nibabel finds no file whose ending is in mixed case.
+    with gzip.open(path) if _zipped(path) else path.open("rb") as stream:
+        second_version = nibabel.Nifti2Header.may_contain_header(stream.read(540))
+        stream.seek(0)
+        kind = nibabel.Nifti2Image if second_version else nibabel.Nifti1Image
+        yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), stream
+
+
+def _zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"

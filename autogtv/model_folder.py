@@ -1,0 +1,99 @@
+"""A trained model on disk: its plan, and a folder for each fold. It needs nothing else."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from filelock import FileLock, Timeout
+
+from autogtv.documents import Document
+from autogtv.errors import InputError
+
+ALL_CASES = "all"
+"""The fold that trains on every case, and so has none to validate on."""
+
+
+class Validation(Document):
+    """Dice for each case and target. None where both contours are empty, and Dice undefined."""
+
+    dice: dict[str, dict[str, float | None]]
+
+    def target_means(self) -> dict[str, float | None]:
+        targets = next(iter(self.dice.values()), {})
+        return {name: _mean([case[name] for case in self.dice.values()]) for name in targets}
+
+    @property
+    def mean(self) -> float | None:
+        return _mean(list(self.target_means().values()))
+
+
+@dataclass(frozen=True)
+class FoldFolder:
+    path: Path
+
+    @property
+    def weights(self) -> Path:
+        """Exists only once training has finished."""
+        return self.path / "weights.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "validation"
+
+    @property
+    def scores(self) -> Path:
+        return self.path / "validation.json"
+
+    def validation(self) -> Validation | None:
+        return Validation.load(self.scores) if self.scores.exists() else None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system frees the lock when its process ends, however that happens."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout as error:
+            raise InputError(
+                f"another process is already training {self.path}. Wait for it, or train "
+                "another fold."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    path: Path
+
+    @property
+    def plan_file(self) -> Path:
+        return self.path / "plan.json"
+
+    def fold(self, name: int | str) -> FoldFolder:
+        return FoldFolder(self.path / f"fold_{name}")
+
+    def started_folds(self) -> list[str]:
+        return sorted(path.name.removeprefix("fold_") for path in self.path.glob("fold_*"))
+
+    def finished_folds(self) -> list[str]:
+        return [name for name in self.started_folds() if self.fold(name).weights.exists()]
+
+    def validation(self) -> Validation:
+        """The out-of-fold scores of all finished folds."""
+        found = (self.fold(name).validation() for name in self.finished_folds())
+        return Validation(dice={k: v for scores in found if scores for k, v in scores.dice.items()})
+
+
+def _mean(values: list[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return fmean(defined) if defined else None

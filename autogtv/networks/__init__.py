@@ -1,0 +1,1 @@
+"""Networks, built from the spec in a plan."""

@@ -1,0 +1,88 @@
+"""Layers that serve 2D and 3D networks alike: the kernel's length sets the dimension."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from autogtv.geometry import AXES
+from autogtv.plan import NetworkSpec
+
+Kernel = tuple[int, ...]
+
+# Targets are rare. Starting from "under 1% likely" spares the first steps from learning that.
+INITIAL_LOGIT = -5.0
+
+_CONVOLUTION: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
+_TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
+_NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+_POOL: dict[int, Any] = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
+
+
+def spatial(spec: NetworkSpec, sizes: Sequence[int]) -> Kernel:
+    """``sizes`` along the axes that the network sees."""
+    return tuple(size for axis, size in zip(AXES, sizes, strict=True) if axis != spec.slice_axis)
+
+
+def pointwise(like: Kernel) -> Kernel:
+    return (1,) * len(like)
+
+
+def convolve(inputs: int, outputs: int, kernel: Kernel, stride: Kernel | int = 1) -> nn.Sequential:
+    padding = tuple((size - 1) // 2 for size in kernel)
+    layer = _CONVOLUTION[len(kernel)](inputs, outputs, kernel, stride, padding, bias=False)
+    return _activated(layer, outputs, len(kernel))
+
+
+def stack(inputs: int, outputs: int, kernel: Kernel, layers: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(convolve(outputs if layer else inputs, outputs, kernel) for layer in range(layers))
+    )
+
+
+def deconvolve(inputs: int, outputs: int, stride: Kernel) -> nn.Sequential:
+    layer = _TRANSPOSED[len(stride)](inputs, outputs, stride, stride, bias=False)
+    return _activated(layer, outputs, len(stride))
+
+
+def pool(stride: Kernel) -> nn.Module:
+    layer: nn.Module = _POOL[len(stride)](stride) if max(stride) > 1 else nn.Identity()
+    return layer
+
+
+def head(inputs: int, targets: int, kernel: Kernel) -> nn.Module:
+    layer = _CONVOLUTION[len(kernel)](inputs, targets, kernel, padding="same")
+    nn.init.constant_(layer.bias, INITIAL_LOGIT)
+    module: nn.Module = layer
+    return module
+
+
+def join(maps: Sequence[Tensor]) -> Tensor:
+    """Feature maps side by side."""
+    if len(maps) == 1:
+        return maps[0]
+    if not torch.is_grad_enabled():
+        return torch.cat(list(maps), dim=1)
+    joined: Tensor = _Join.apply(*maps)  # type: ignore[no-untyped-call]
+    return joined
+
+
+class _Join(torch.autograd.Function):
+    """torch.cat hands back strided slices of its gradient, on which ReLU is 15 times slower."""
+
+    @staticmethod
+    def forward(context: Any, *maps: Tensor) -> Tensor:
+        context.widths = [features.shape[1] for features in maps]
+        return torch.cat(maps, dim=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> tuple[Tensor, ...]:
+        parts = gradient.movedim(1, -1).split(context.widths, dim=-1)
+        return tuple(part.contiguous().movedim(-1, 1) for part in parts)
+
+
+def _activated(layer: nn.Module, features: int, dimensions: int) -> nn.Sequential:
+    # Batch norm is a fixed map at prediction, so a tile's result does not depend on how much
+    # air it holds, and it is the fastest norm in channels-last layout.
+    return nn.Sequential(layer, _NORM[dimensions](features), nn.ReLU(inplace=True))

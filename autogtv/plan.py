@@ -1,0 +1,195 @@
+"""The plan: all that training and prediction need to know. Triples are in order z, y, x."""
+
+from math import prod
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+
+from autogtv.documents import Document, Record
+from autogtv.files import text_digest
+from autogtv.geometry import AXES, Ints, ints
+from autogtv.targets import Target
+
+AIR_HU = -1000.0
+
+Axis = Literal["z", "y", "x"]
+Sizes = tuple[PositiveInt, PositiveInt, PositiveInt]
+Spacing = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+Share = Annotated[float, Field(ge=0, le=1)]
+Degrees = Annotated[float, Field(ge=0, le=180)]
+ConfigurationName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
+Modality = Literal["CT", "PET", "MR", "other"]
+Units = Literal["HU", "HU+1024", "SUV", "arbitrary"]
+Precision = Literal["float32", "bfloat16", "float16"]
+
+
+def axis_numbers(axes: tuple[Axis, ...]) -> list[int]:
+    return sorted({AXES.index(axis) for axis in axes})
+
+
+class Window(Record):
+    """One input of the network: ``low`` to ``high`` of a channel, scaled to 0 to 1."""
+
+    low: float
+    high: float
+    curve: Literal["clip", "linear", "log"] = "clip"
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.high <= self.low:
+            raise ValueError("a window's high must be above its low")
+        return self
+
+
+class Channel(Record):
+    """An image that the model needs. ``number`` is the one in ``CASE_0001.nii.gz``."""
+
+    name: str
+    number: int = Field(ge=0)
+    modality: Modality
+    units: Units
+    z_score: bool
+    may_be_blank: bool = False
+    windows: tuple[Window, ...] = Field(min_length=1)
+
+    @property
+    def background(self) -> float:
+        """The prepared value of a place that the scan does not reach."""
+        return AIR_HU if self.units == "HU" and not self.z_score else 0.0
+
+
+class Level(Record):
+    """One resolution of a network. ``stride`` leads down to it from the level above."""
+
+    width: PositiveInt
+    layers: PositiveInt
+    kernel: Sizes
+    stride: Sizes
+
+
+class NetworkSpec(Record):
+    """``slice_axis`` is set for a 2D network, which sees one slice across it at a time."""
+
+    family: str
+    slice_axis: Axis | None = None
+    levels: tuple[Level, ...] = Field(min_length=1)
+    options: dict[str, JsonValue] = {}
+
+    @property
+    def total_stride(self) -> Ints:
+        return ints(prod(level.stride[axis] for level in self.levels) for axis in range(3))
+
+    @model_validator(mode="after")
+    def _builds(self) -> Self:
+        if self.levels[0].stride != (1, 1, 1):
+            raise ValueError("the first level's stride must be [1, 1, 1]")
+        if any(size % 2 == 0 for level in self.levels for size in level.kernel):
+            raise ValueError("kernel sizes must be odd")
+        return self
+
+
+class Augmentation(Record):
+    """Ranges of the random changes. Rotations are about z, y and x, in millimetre space."""
+
+    mirror_axes: tuple[Axis, ...] = ()
+    warp_share: Share = 0.0
+    rotation_degrees: tuple[Degrees, Degrees, Degrees] = (0.0, 0.0, 0.0)
+    zoom: float = Field(1.0, ge=1, le=2)
+    cut_share: Share = 0.0
+    intensity: Share = 0.0
+
+
+class Optimizer(Record):
+    name: Literal["muon", "adam", "sgd"] = "muon"
+    learning_rate: PositiveFloat = 0.02
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(0.0, ge=0)
+    schedule: Literal["linear", "constant"] = "linear"
+    frozen_norm_share: Share = 0.0
+
+
+class Loss(Record):
+    dice: float = Field(1.0, ge=0)
+    cross_entropy: float = Field(1.0, ge=0)
+
+    @model_validator(mode="after")
+    def _has_a_term(self) -> Self:
+        if self.dice == self.cross_entropy == 0:
+            raise ValueError("dice and cross_entropy cannot both be 0")
+        return self
+
+
+class Inference(Record):
+    tile_step: float = Field(0.5, ge=0.1, le=1)
+    mirror_axes: tuple[Axis, ...] = ()
+
+
+class Fold(Record):
+    train: tuple[str, ...] = Field(min_length=1)
+    val: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _sides_differ(self) -> Self:
+        if both := sorted(set(self.train) & set(self.val)):
+            raise ValueError(f"{', '.join(both)} is in both train and val")
+        return self
+
+
+class Estimate(Record):
+    """What one fold is expected to take. ``memory_gb`` is the main memory of the process."""
+
+    budget_seconds: float = 0.0
+    step_seconds: float = 0.0
+    memory_gb: float = 0.0
+    device_memory_gb: float = 0.0
+
+
+class Plan(Document):
+    name: ConfigurationName
+    dataset: str
+    parameters: int = 0
+    axes: Literal["zyx"] = "zyx"
+    spacing: Spacing
+    patch_size: Sizes
+    batch_size: PositiveInt
+    steps: PositiveInt
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = "cpu"
+    precision: Precision = "float32"
+    estimate: Estimate = Estimate()
+    reasons: dict[str, str] = {}
+    channels: tuple[Channel, ...] = Field(min_length=1)
+    channel_count: PositiveInt = 1
+    grid_channel: int = Field(0, ge=0)
+    body_margin_mm: float = Field(0.0, ge=0)
+    targets: tuple[Target, ...] = Field(min_length=1)
+    sided_targets: tuple[str, ...] = ()
+    network: NetworkSpec
+    target_share: Share = 0.5
+    augmentation: Augmentation = Augmentation()
+    optimizer: Optimizer = Optimizer()
+    loss: Loss = Loss()
+    inference: Inference = Inference()
+    data_digest: str = ""
+    folds: tuple[Fold, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        """Differs between two plans that would train different models."""
+        notes = {"parameters", "device", "estimate", "reasons", "inference"}
+        # Without defaults, so that a setting added later leaves the digest of a stored plan alone.
+        return text_digest(self.model_dump_json(exclude=notes, exclude_defaults=True))[:8]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        stride = self.network.total_stride
+        if any(size % step for size, step in zip(self.patch_size, stride, strict=True)):
+            raise ValueError(f"patch_size must be a multiple of {list(stride)} for this network")
+        across = self.network.slice_axis
+        if across and self.patch_size[AXES.index(across)] != 1:
+            raise ValueError(f"patch_size must be 1 along {across} for a 2D network")
+        if self.sided_targets and "x" in self.augmentation.mirror_axes + self.inference.mirror_axes:
+            raise ValueError(
+                f"mirroring along x would swap the sides of {', '.join(self.sided_targets)}"
+            )
+        return self

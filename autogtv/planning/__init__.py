@@ -1,0 +1,1 @@
+"""From a data set to its fingerprint, and from the fingerprint to plans."""

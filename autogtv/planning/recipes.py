@@ -1,0 +1,93 @@
+"""Recipes: what is asked of a plan. The rules decide whatever a recipe leaves open."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, PositiveInt, model_validator
+
+from autogtv.documents import Record, validate
+from autogtv.errors import InputError
+from autogtv.plan import (
+    Augmentation,
+    ConfigurationName,
+    Inference,
+    Loss,
+    Modality,
+    Optimizer,
+    Share,
+    Sizes,
+    Spacing,
+    Window,
+)
+
+DEFAULT_RECIPES = ("3d_dense", "3d_unet", "2d_ddnn")
+
+
+class NetworkSize(Record):
+    """Width and layers of each level, finest first. A small patch uses only the first levels."""
+
+    widths: tuple[PositiveInt, ...] = Field(min_length=2)
+    layers: tuple[PositiveInt, ...]
+
+    @model_validator(mode="after")
+    def _lengths_agree(self) -> Self:
+        if len(self.widths) != len(self.layers):
+            raise ValueError("widths and layers need one entry for each level")
+        return self
+
+
+class NetworkRecipe(Record):
+    """``sizes`` run from the smallest to the full one; the budget picks among them."""
+
+    family: str
+    dimensions: Literal[2, 3] = 3
+    sizes: tuple[NetworkSize, ...] = Field(min_length=1)
+    options: dict[str, JsonValue] = {}
+
+
+class Recipe(Record):
+    """Of ``augmentation`` and the tables after it, only the keys that are given count."""
+
+    name: ConfigurationName
+    network: NetworkRecipe
+    spacing: Spacing | None = None
+    patch_size: Sizes | None = None
+    batch_size: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    folds: int = Field(5, ge=2)
+    target_share: Share = 0.5
+    windows: dict[Modality, tuple[Window, ...]] = {}
+    augmentation: Augmentation = Augmentation()
+    optimizer: Optimizer = Optimizer()
+    loss: Loss = Loss()
+    inference: Inference = Inference()
+
+
+def given(table: Record) -> dict[str, Any]:
+    return {key: getattr(table, key) for key in table.model_fields_set}
+
+
+def shipped_recipes() -> list[str]:
+    names = (entry.name for entry in files("autogtv.planners").iterdir())
+    return sorted(name.removesuffix(".toml") for name in names if name.endswith(".toml"))
+
+
+def load_recipe(wanted: str | Path) -> Recipe:
+    """A shipped recipe by name, or a TOML file. The configuration is named after the file."""
+    path = Path(wanted)
+    if str(wanted) in shipped_recipes():
+        content = files("autogtv.planners").joinpath(f"{wanted}.toml").read_bytes()
+    elif path.is_file():
+        content = path.read_bytes()
+    else:
+        raise InputError(
+            f"there is no planner {str(wanted)!r}. Give a TOML file, or one of "
+            f"{', '.join(shipped_recipes())}."
+        )
+    try:
+        settings = tomllib.loads(content.decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{wanted} is not valid TOML in UTF-8: {error}.") from error
+    return validate(Recipe, {"name": "_".join(path.stem.split()), **settings}, wanted)

@@ -1,0 +1,37 @@
+"""Where a network halves its resolution, and along which axes it convolves."""
+
+import numpy as np
+
+from autogtv.geometry import AXES, Array, ints
+from autogtv.plan import Axis, Level, NetworkSpec
+from autogtv.planning.recipes import NetworkRecipe, NetworkSize
+
+MIN_VOXELS_TO_HALVE = 8
+# An axis joins in once it is less than this much coarser than the finest.
+ISOTROPY_RATIO = 2.0
+
+
+def plan_network(
+    recipe: NetworkRecipe,
+    size: NetworkSize,
+    spacing: Array,
+    patch: Array,
+    slice_axis: Axis | None,
+    *,
+    exact_patch: bool = False,
+) -> NetworkSpec:
+    """With ``exact_patch``, an axis is halved only while the patch divides evenly."""
+    seen = np.array([axis != slice_axis for axis in AXES])
+    stride = np.ones(3, int)
+    levels = []
+    for width, layers in zip(size.widths, size.layers, strict=True):
+        kernel = np.where(seen & (spacing < ISOTROPY_RATIO * spacing[seen].min()), 3, 1)
+        levels.append(Level(width=width, layers=layers, kernel=ints(kernel), stride=ints(stride)))
+        long = seen & (patch >= MIN_VOXELS_TO_HALVE) & (not exact_patch or patch % 2 == 0)
+        if not long.any() and len(levels) > 1:
+            break
+        stride = 1 + (long & (spacing < ISOTROPY_RATIO * spacing[long].min(initial=np.inf)))
+        spacing, patch = spacing * stride, patch / stride
+    return NetworkSpec(
+        family=recipe.family, slice_axis=slice_axis, levels=tuple(levels), options=recipe.options
+    )

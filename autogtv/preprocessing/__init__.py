@@ -1,0 +1,1 @@
+"""Between the grid of a scan and the grid on which a network works."""

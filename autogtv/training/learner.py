@@ -1,0 +1,83 @@
+"""A model with its optimisers: one training step, and the state that a checkpoint holds."""
+
+import torch
+from torch import Tensor, nn
+
+from autogtv.devices import autocast, tune, usable_precision
+from autogtv.networks.segmenter import Segmenter
+from autogtv.plan import Plan, Precision
+from autogtv.training.augmentation import Augmenter
+from autogtv.training.loss import segmentation_loss
+from autogtv.training.optimizers import build_optimizers, rate_factor
+from autogtv.training.sampling import Batch
+
+
+class Learner:
+    def __init__(
+        self, plan: Plan, device: torch.device, precision: Precision | None = None
+    ) -> None:
+        tune(device)
+        self.plan = plan
+        self.device = device
+        self.precision = precision or usable_precision(plan.precision, device)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(plan.seed)
+            self.model = Segmenter(plan).to(device)
+        self.augment = Augmenter(plan, device)
+        self.optimizers = build_optimizers(self.model, plan.optimizer)
+        self.scaler = torch.GradScaler(device.type, enabled=self.precision == "float16")
+        self._norms = [
+            m for m in self.model.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)
+        ]
+
+    @property
+    def learning_rate(self) -> float:
+        return float(self.optimizers[0].param_groups[0]["lr"])
+
+    def learn(self, batch: Batch, step: int) -> Tensor:
+        """Returns the loss, then each target's soft Dice, without waiting for the device."""
+        self._follow_schedule(step)
+        images, shares = self.augment(batch)
+        with autocast(self.device, self.precision):
+            logits = self.model(images)
+        loss, dice = segmentation_loss(logits, shares, self.plan.loss)
+        self.scaler.scale(loss).backward()
+        for optimizer in self.optimizers:
+            self.scaler.step(optimizer)
+        self.scaler.update()
+        self.model.zero_grad()
+        return torch.cat([loss.detach()[None], dice])
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, slots in optimizer.state_dict()["state"].items():
+                tensors |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+        self.model.load_state_dict(under("model/"))
+        for number, optimizer in enumerate(self.optimizers):
+            state = {
+                index: {
+                    # A file holds plain layout; rounding in later steps depends on the layout.
+                    slot: torch.empty_like(weights).copy_(value) if value.ndim else value
+                    for slot, value in under(f"{number}/{index}/").items()
+                }
+                for index, weights in enumerate(optimizer.param_groups[0]["params"])
+            }
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+    def _follow_schedule(self, step: int) -> None:
+        settings, steps = self.plan.optimizer, self.plan.steps
+        for optimizer in self.optimizers:
+            rate = optimizer.defaults["lr"] * rate_factor(settings, step, steps)
+            optimizer.param_groups[0]["lr"] = rate
+        # A small batch's statistics differ from the running ones that prediction uses. The last
+        # steps fit the weights to those.
+        frozen = step >= steps * (1 - settings.frozen_norm_share)
+        for norm in self._norms:
+            norm.training = not frozen

@@ -1,0 +1,202 @@
+"""Measuring a device and the steps of a plan on it. Each is done once and kept."""
+
+import os
+import platform
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from math import prod
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+import numpy as np
+import psutil
+import torch
+from platformdirs import user_cache_path
+from pydantic import JsonValue
+
+from autogtv.console import log
+from autogtv.devices import autocast, reduced_precision, synchronize, tune
+from autogtv.documents import Document, Record
+from autogtv.errors import InputError
+from autogtv.files import text_digest
+from autogtv.geometry import Box, Boxed
+from autogtv.hardware import Hardware, Timing
+from autogtv.inference.tiling import TiledEnsemble
+from autogtv.machine import GB, main_memory_gb, usable_cores
+from autogtv.networks.layers import stack
+from autogtv.plan import Inference, Plan, Precision
+from autogtv.prepared import PreparedCase
+from autogtv.training.learner import Learner
+from autogtv.training.sampling import PatchSampler
+
+Measured = TypeVar("Measured", bound=Record)
+
+WARM_UP_RUNS = 2
+DEVICE_SECONDS = 0.4
+STEP_SECONDS = (0.3, 2.0)
+MIN_SPEED_UP = 1.15
+BUSY_SHARE = 0.2
+
+
+class Measurement(Document):
+    """``disturbed``: other programs were running, so it is taken again once they are not."""
+
+    disturbed: bool
+    result: dict[str, JsonValue]
+
+
+class Meter:
+    def __init__(self, device: torch.device, *, afresh: bool = False) -> None:
+        self.device = device
+        self.afresh = afresh
+        self.disturbed = False
+        identity = text_digest(
+            _device_name(device),
+            platform.node(),
+            torch.get_num_threads(),
+            torch.__version__,
+            torch.backends.cpu.get_cpu_capability(),
+            reduced_precision(device),
+        )
+        cache = os.environ.get("AUTOGTV_CACHE") or user_cache_path("autogtv")
+        self.folder = Path(cache) / f"{device.type}-{identity}"
+
+    def hardware(self) -> Hardware:
+        known = self._kept("device", Hardware, self._measure_hardware)
+        return known.changed(device=str(self.device), memory_gb=_memory_gb(self.device))
+
+    def timing(self, plan: Plan) -> Timing:
+        key = text_digest(
+            plan.network.model_dump_json(),
+            plan.patch_size,
+            plan.batch_size,
+            [len(channel.windows) for channel in plan.channels],
+            len(plan.targets),
+            plan.precision,
+            plan.optimizer.name,
+            plan.augmentation.model_dump_json(),
+        )
+        try:
+            return self._kept(f"step-{key}", Timing, partial(self._measure_timing, plan))
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"{self.device} ran out of memory in a trial step of {plan.name}. Close other "
+                "programs that use it, or give a lower --memory."
+            ) from error
+
+    def _kept(self, name: str, kind: type[Measured], measure: Callable[[], Measured]) -> Measured:
+        path, kept = self.folder / f"{name}.json", None
+        with suppress(InputError, OSError, ValueError):  # A cache that is unfit is measured anew.
+            stored = Measurement.load(path)
+            kept = kind.model_validate(stored.result)
+        if kept and not self.afresh:
+            if not stored.disturbed:
+                return kept
+            if _with_load(partial(time.sleep, 0.2))[1]:
+                self.disturbed = True
+                return kept
+        result, disturbed = _with_load(measure)
+        self.disturbed |= disturbed
+        with suppress(OSError):  # A home folder may be read-only.
+            Measurement(disturbed=disturbed, result=result.model_dump()).save(path)
+        return result
+
+    def _measure_hardware(self) -> Hardware:
+        device, name = self.device, _device_name(self.device)
+        log.info(f"Measuring {name}, once.")
+        tune(device)
+        plain = _convolution_flops(device, "float32")
+        reduced = reduced_precision(device)
+        fast = plain if reduced == "float32" else _convolution_flops(device, reduced)
+        pays = fast > MIN_SPEED_UP * plain
+        return Hardware(
+            device=str(device),
+            name=name,
+            precision=reduced if pays else "float32",
+            flops=fast if pays else plain,
+            speed_up=fast / plain,
+            memory_gb=_memory_gb(device),
+            # A CUDA build of torch maps its large libraries even when it runs on the CPU.
+            idle_memory_gb=0.75 + 0.75 * bool(torch.version.cuda) + 3.0 * (device.type == "cuda"),
+        )
+
+    def _measure_timing(self, plan: Plan) -> Timing:
+        """Runs the real sampler, step and tiling on noise."""
+        shape = [size + size // 2 for size in plan.patch_size]
+        noise = np.random.default_rng(0).random((len(plan.channels), *shape), np.float32)
+        target = Boxed(Box.of_shape(shape), (noise[0] * 255).astype(np.uint8))
+        case = PreparedCase(
+            noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4))
+        )
+        sampler, learner = PatchSampler(plan, [lambda: case]), Learner(plan, self.device)
+        steps, first = count(), sampler.draw(0)
+
+        def step() -> None:
+            # Beside a GPU, workers draw the batches while it computes.
+            learner.learn(sampler.draw(next(steps)) if self.device.type == "cpu" else first, 0)
+
+        seconds = float(np.clip(plan.estimate.budget_seconds / 50, *STEP_SECONDS))
+        step_seconds = _typical_seconds(step, self.device, seconds)
+        side_by_side = plan.changed(inference=Inference(tile_step=1))
+        ensemble = TiledEnsemble(side_by_side, [learner.model], self.device)
+        image = np.zeros((len(plan.channels), *plan.patch_size), np.float16)
+        predict = partial(ensemble.predict, image.repeat(ensemble.batch_size, axis=1))
+        tile_seconds = _typical_seconds(predict, self.device, 0) / ensemble.batch_size
+        return Timing(step_seconds=round(step_seconds, 5), tile_seconds=round(tile_seconds, 6))
+
+
+def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+    times: list[float] = []
+    while len(times) < WARM_UP_RUNS + 2 or sum(times[WARM_UP_RUNS:]) < seconds:
+        started = time.perf_counter()
+        work()
+        synchronize(device)
+        times.append(time.perf_counter() - started)
+    return median(times[WARM_UP_RUNS:])
+
+
+def _convolution_flops(device: torch.device, precision: Precision) -> float:
+    width, side = (32, 24) if device.type == "cpu" else (64, 64)
+    with torch.random.fork_rng(devices=[]):
+        layers = stack(width, width, (3, 3, 3), 2).to(device)
+        features = torch.randn(2, side, side, side, width).to(device).movedim(-1, 1)
+    features.requires_grad_()
+
+    def step() -> None:
+        with autocast(device, precision):
+            result = layers(features)
+        result.backward(result.detach())
+
+    flops = 3 * len(layers) * 2 * 27 * width * prod(features.shape)
+    return flops / _typical_seconds(step, device, DEVICE_SECONDS)
+
+
+def _with_load(work: Callable[[], Measured | None]) -> tuple[Measured, bool]:
+    """The result, and whether other programs took cores that ``work`` would have used."""
+
+    def busy() -> float:
+        times = psutil.cpu_times()
+        return float(times.user + times.system + getattr(times, "nice", 0)) - time.process_time()
+
+    started, before = time.perf_counter(), busy()
+    result = work()
+    others = (busy() - before) / (time.perf_counter() - started)
+    threads = torch.get_num_threads()
+    return result, others > (os.cpu_count() or 1) - threads + BUSY_SHARE * threads  # type: ignore[return-value]
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    cores = min(torch.get_num_threads(), usable_cores())
+    return "the Apple GPU" if device.type == "mps" else f"{cores} CPU core{'s' * (cores > 1)}"
+
+
+def _memory_gb(device: torch.device) -> float:
+    if device.type == "cuda":
+        return float(torch.cuda.get_device_properties(device).total_memory / GB)
+    return torch.mps.recommended_max_memory() / GB if device.type == "mps" else main_memory_gb()
