@@ -141,7 +141,7 @@ def test_a_gpu_and_a_day_give_a_full_size_model(recipe):
     assert full.parameters > 5e6 > quick.parameters
     assert prod(full.patch_size) > 8 * prod(quick.patch_size)
     assert full.steps > 100_000
-    assert quick.spacing[1] > 2
+    assert quick.spacing[1] > 1
 
 
 def test_small_targets_hold_the_spacing_fine():

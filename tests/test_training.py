@@ -103,7 +103,7 @@ def test_a_patch_that_is_not_warped_is_not_blurred():
 def test_soft_dice_is_equation_8():
     p, g = torch.rand(2, 2, 1, 20, 20, 20, generator=torch.Generator().manual_seed(0))
     assert soft_dice(p, g).item() == pytest.approx(
-        2 * (p * g).sum() / (p**2 + g**2).sum(), abs=1e-4
+        float(2 * (p * g).sum() / (p**2 + g**2).sum()), abs=1e-4
     )
 
 
@@ -171,6 +171,11 @@ def test_resuming_past_a_damaged_checkpoint_gives_the_same_weights(optimizer, mo
     assert "damaged" in caplog.text
     assert "Resuming at step 5" in caplog.text
     assert len(Path("broken/metrics.jsonl").read_text().splitlines()) == plan.steps
+
+
+def test_a_patch_thinner_than_the_kernel_trains_as_in_float32():
+    plan = small_plan(patch_size=(2, 16, 16))
+    assert same(train(plan, "full"), train(plan.changed(precision="bfloat16"), "reduced"))
 
 
 def test_nan_stops_training_and_leaves_no_model():

@@ -75,11 +75,15 @@ class Sizer:
 
     @property
     def slice_axis(self) -> Axis | None:
-        """Across the slices as they were scanned; axial unless another axis is clearly thicker."""
+        """Axial, unless the scans are plainly sliced another way: much thicker, or all but flat."""
         if self.dimensions == 3:
             return None
-        axes: tuple[Axis, ...] = ("z", "y", "x")
-        return axes[int(np.argmax(self.anatomy.spacing * [1.5, 1, 1]))]
+        spacing, voxels = self.anatomy.spacing, self.anatomy.body / self.anatomy.spacing
+        others: tuple[Axis, ...] = ("y", "x")
+        for number, axis in enumerate(others, 1):
+            if spacing[number] > 1.5 * np.delete(spacing, number).max() or voxels[number] < 2:
+                return axis
+        return "z"
 
     @property
     def seen(self) -> Array:

@@ -25,7 +25,8 @@ def plan_network(
     stride = np.ones(3, int)
     levels = []
     for width, layers in zip(size.widths, size.layers, strict=True):
-        kernel = np.where(seen & (spacing < ISOTROPY_RATIO * spacing[seen].min()), 3, 1)
+        fine = seen & (patch >= 3) & (spacing < ISOTROPY_RATIO * spacing[seen].min())
+        kernel = np.where(fine, 3, 1)
         levels.append(Level(width=width, layers=layers, kernel=ints(kernel), stride=ints(stride)))
         long = seen & (patch >= MIN_VOXELS_TO_HALVE) & (not exact_patch or patch % 2 == 0)
         if not long.any() and len(levels) > 1:

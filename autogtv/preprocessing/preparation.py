@@ -44,9 +44,11 @@ def prepare_case(plan: Plan, volumes: Sequence[Volume], labels: Volume) -> Prepa
 
 
 def _prepare_channel(volume: Volume, channel: Channel, grid: Grid) -> Array:
+    if channel.z_score:
+        # Exact zeros are padding or a mask. They must move neither the edge nor the statistics.
+        volume = volume.crop(Box.around(volume.array != 0) or volume.grid.box)
     values = resample(volume, grid, channel.background)
     if channel.z_score:
-        # Exact zeros are padding or a mask; with them the statistics would follow the padding.
         measured = values[values != 0]
         if measured.size:
             values -= measured.mean(dtype=np.float64)

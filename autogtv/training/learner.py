@@ -1,9 +1,11 @@
 """A model with its optimisers: one training step, and the state that a checkpoint holds."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from autogtv.devices import autocast, tune, usable_precision
+from autogtv.networks.layers import spatial
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Plan, Precision
 from autogtv.training.augmentation import Augmenter
@@ -20,6 +22,8 @@ class Learner:
         self.plan = plan
         self.device = device
         self.precision = precision or usable_precision(plan.precision, device)
+        if device.type == "cpu" and _kernel_outgrows_patch(plan):
+            self.precision = "float32"
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
             self.model = Segmenter(plan).to(device)
@@ -81,3 +85,13 @@ class Learner:
         frozen = step >= steps * (1 - settings.frozen_norm_share)
         for norm in self._norms:
             norm.training = not frozen
+
+
+def _kernel_outgrows_patch(plan: Plan) -> bool:
+    """On a map thinner than its kernel, oneDNN's bfloat16 gradients are wrong, or it crashes."""
+    size = np.array(plan.patch_size)
+    for level in plan.network.levels:
+        size = size // level.stride
+        if min(spatial(plan.network, (size - level.kernel).tolist())) < 0:
+            return True
+    return False
