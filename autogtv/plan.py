@@ -72,7 +72,7 @@ class NetworkSpec(Record):
 
     family: str
     slice_axis: Axis | None = None
-    levels: tuple[Level, ...] = Field(min_length=1)
+    levels: tuple[Level, ...] = Field(min_length=2)
     options: dict[str, JsonValue] = {}
 
     @property

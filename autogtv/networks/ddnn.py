@@ -11,20 +11,23 @@ from autogtv.plan import NetworkSpec
 class DDNN(nn.Module):
     """A VGG encoder, its fully connected layers as convolutions, and a deconvolution decoder.
 
-    The paper's text does not say how fine detail reaches the decoder. Here each encoder stage is
-    added to the deconvolved map of its size.
+    The last level is the fully connected one. The paper's text does not say how fine detail reaches
+    the decoder. Here each encoder stage is added to the deconvolved map of its size.
     """
 
     def __init__(self, spec: NetworkSpec, inputs: int, targets: int) -> None:
         super().__init__()
         self.encoder = nn.ModuleList()
-        for level in spec.levels:
-            kernel = spatial(spec, level.kernel)
-            convolutions = stack(inputs, level.width, kernel, level.layers)
+        *convolutional, last = spec.levels
+        for level in convolutional:
+            convolutions = stack(inputs, level.width, spatial(spec, level.kernel), level.layers)
             self.encoder.append(nn.Sequential(pool(spatial(spec, level.stride)), convolutions))
             inputs = level.width
+        kernel = spatial(spec, last.kernel)
         self.fully_connected = nn.Sequential(
-            convolve(inputs, 2 * inputs, kernel), convolve(2 * inputs, inputs, pointwise(kernel))
+            pool(spatial(spec, last.stride)),
+            convolve(inputs, last.width, kernel),
+            stack(last.width, last.width, pointwise(kernel), last.layers - 1),
         )
         self.up = nn.ModuleList()
         self.decoder = nn.ModuleList()
@@ -39,7 +42,7 @@ class DDNN(nn.Module):
         for stage in self.encoder:
             features = stage(features)
             stages.append(features)
-        features = self.fully_connected(stages.pop())
+        features = self.fully_connected(features)
         for up, stage in zip(self.up, self.decoder, strict=True):
             features = stage(up(features) + stages.pop())
         logits: Tensor = self.head(features)

@@ -1,5 +1,7 @@
 """How much a plan augments."""
 
+import numpy as np
+
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Floats
 from autogtv.plan import Augmentation, Axis
@@ -8,15 +10,20 @@ from autogtv.planning.sides import placed_targets
 
 # A network that sees each case only a few times cannot learn it by heart, and strong changes would
 # only slow it down.
-PASSES_FOR_STRONG = 60
+LIGHT_PASSES, STRONG_PASSES = 100, 400
 
 
 def plan_augmentation(
     fingerprint: Fingerprint, spacing: Floats, passes: float, sided: tuple[str, ...]
 ) -> tuple[Augmentation, dict[str, str]]:
     """``passes`` says how often training sees each case."""
-    strong = passes >= PASSES_FOR_STRONG
-    degrees = [30.0 if strong else 15.0] * 3
+
+    def scaled(light: float, strong: float) -> float:
+        ends = np.log([LIGHT_PASSES, STRONG_PASSES])
+        return round(float(np.interp(np.log(passes), ends, [light, strong])), 2)
+
+    strong = scaled(0, 1) > 0.5
+    degrees = [round(scaled(15, 30))] * 3
     thick = spacing.index(max(spacing))
     flat = max(spacing) > THICK_SLICE_RATIO * min(spacing)
     if flat:
@@ -25,11 +32,11 @@ def plan_augmentation(
     augmentation = Augmentation.model_validate(
         {
             "mirror_axes": mirrors,
-            "warp_share": 0.7 if strong else 0.4,
+            "warp_share": scaled(0.5, 0.7),
             "rotation_degrees": degrees,
-            "zoom": 1.3 if strong else 1.15,
+            "zoom": scaled(1.15, 1.3),
             "cut_share": 0.2,
-            "intensity": 1.0 if strong else 0.5,
+            "intensity": scaled(0.5, 1),
         }
     )
     reason = f"{'strong' if strong else 'light'}: training sees each case about {passes:.0f} times"
