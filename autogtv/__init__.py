@@ -12,12 +12,17 @@ if TYPE_CHECKING:
     from autogtv.geometry import Grid as Grid
     from autogtv.geometry import Volume as Volume
     from autogtv.workflows.demo import run_demo as run_demo
+    from autogtv.workflows.evaluating import evaluate as evaluate
+    from autogtv.workflows.models import find_model as find_model
     from autogtv.workflows.planning import plan_dataset as plan_dataset
     from autogtv.workflows.prediction import FailedCasesError as FailedCasesError
-    from autogtv.workflows.prediction import find_model as find_model
     from autogtv.workflows.prediction import predict as predict
     from autogtv.workflows.predictor import Predictor as Predictor
     from autogtv.workflows.projects import show_plan as show_plan
+    from autogtv.workflows.reporting import write_report as write_report
+    from autogtv.workflows.running import run as run
+    from autogtv.workflows.selecting import select as select
+    from autogtv.workflows.status import status as status
     from autogtv.workflows.training import train as train
 
 __version__ = "0.1.0"
@@ -30,10 +35,15 @@ _HOMES = {
     "run_demo": "workflows.demo",
     "plan_dataset": "workflows.planning",
     "FailedCasesError": "workflows.prediction",
-    "find_model": "workflows.prediction",
+    "find_model": "workflows.models",
     "predict": "workflows.prediction",
     "Predictor": "workflows.predictor",
     "show_plan": "workflows.projects",
+    "evaluate": "workflows.evaluating",
+    "select": "workflows.selecting",
+    "write_report": "workflows.reporting",
+    "run": "workflows.running",
+    "status": "workflows.status",
     "train": "workflows.training",
 }
 __all__ = list(_HOMES)

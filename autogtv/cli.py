@@ -32,6 +32,20 @@ DeviceOption = Annotated[
 WorkspaceOption = Annotated[
     Path | None, Option(help="Where all work is kept. Default: ./autogtv_workspace")
 ]
+PlannersOption = Annotated[
+    list[str] | None, Option("--planner", "-c", help="A recipe's name or file. Repeatable.")
+]
+ChannelsOption = Annotated[str, Option(help="Use only these, such as PET or CT,PET.")]
+HoldoutOption = Annotated[
+    str | None, Option(help="Test patients to set aside: 20%, centres from cases.csv, or none.")
+]
+MemoryOption = Annotated[
+    float | None, Option("--memory", "-gpu_memory_target", help="Most GB to use on the device.")
+]
+SeedOption = Annotated[int, Option(help="Seeds the weights and the patches.")]
+OverwriteOption = Annotated[
+    bool, Option("--overwrite", help="Replace files that autogtv did not write.")
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -57,14 +71,11 @@ def plan(
     named: Annotated[str | None, Option("-d", hidden=True)] = None,
     budget: Annotated[str | None, Option(help="Time for one fold: 90s, 5m, 2h, 1d.")] = None,
     device: DeviceOption = None,
-    planner: Annotated[
-        list[str] | None, Option("--planner", "-c", help="A recipe's name or file. Repeatable.")
-    ] = None,
-    channels: Annotated[str, Option(help="Use only these, such as PET or CT,PET.")] = "",
-    memory: Annotated[
-        float | None, Option("--memory", "-gpu_memory_target", help="Most GB to use on the device.")
-    ] = None,
-    seed: Annotated[int, Option(help="Seeds the weights and the patches.")] = 0,
+    planner: PlannersOption = None,
+    channels: ChannelsOption = "",
+    holdout: HoldoutOption = None,
+    memory: MemoryOption = None,
+    seed: SeedOption = 0,
     remeasure: Annotated[bool, Option("--remeasure", help="Measure the device again.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -77,6 +88,7 @@ def plan(
         device=device,
         planners=planner or (),
         channels=channels.split(",") if channels else (),
+        holdout=holdout,
         memory_gb=memory,
         seed=seed,
         remeasure=remeasure,
@@ -125,7 +137,9 @@ def predict(
     folds: Annotated[
         list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
     ] = None,
-    model: Annotated[Path | None, Option("-m", "--model", help="A model folder.")] = None,
+    model: Annotated[
+        Path | None, Option("-m", "--model", help="A model folder, or a selection.json.")
+    ] = None,
     device: DeviceOption = None,
     no_mirrors: Annotated[
         bool, Option("--no-mirrors", "--disable_tta", help="Skip the mirror images.")
@@ -133,9 +147,16 @@ def predict(
     tile_step: Annotated[
         float | None, Option("--tile-step", "-step_size", help="In patches, from 0.1 to 1.")
     ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace files that autogtv did not write.")
+    held_out: Annotated[
+        bool, Option("--held-out", help="Contour the cases that plan set aside.")
     ] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", "--save_probabilities", help="Also write probabilities.")
+    ] = False,
+    uncertainty: Annotated[
+        bool, Option("--uncertainty", help="Also write a map of uncertainty.")
+    ] = False,
+    overwrite: OverwriteOption = False,
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -151,10 +172,95 @@ def predict(
         device=device,
         mirror=not no_mirrors,
         tile_step=tile_step,
+        held_out=held_out,
+        probabilities=probabilities,
+        uncertainty=uncertainty,
         overwrite=overwrite,
         dataset=dataset,
         workspace=workspace,
     )
+
+
+@app.command()
+def select(dataset: DatasetOption = None, workspace: WorkspaceOption = None) -> None:
+    """Choose the ensemble and its post-processing."""
+    autogtv.select(dataset=dataset, workspace=workspace)
+
+
+@app.command()
+def evaluate(
+    reference: Annotated[Path, Argument(help="A folder of true labels.")],
+    predicted: Annotated[list[Path], Argument(help="Folders to score; several are compared.")],
+    output: Annotated[Path, Option("-o", "--output", help="The CSV goes beside it.")] = Path(
+        "summary.json"
+    ),
+    labels: Annotated[
+        Path | None, Option("--labels", "-djfile", help="A dataset.json that names the targets.")
+    ] = None,
+    tolerance: Annotated[float, Option(help="Of surface Dice, in mm.")] = 2.0,
+    partial: Annotated[
+        bool, Option("--partial", "--chill", help="Score only the cases that both sides have.")
+    ] = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Score folders of label files."""
+    autogtv.evaluate(
+        reference,
+        *predicted,
+        output=output,
+        labels=labels,
+        tolerance_mm=tolerance,
+        partial=partial,
+        overwrite=overwrite,
+    )
+
+
+@app.command()
+def report(
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="An HTML file. Default: in the workspace.")
+    ] = None,
+    device: DeviceOption = None,
+    overwrite: OverwriteOption = False,
+    dataset: DatasetOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write one HTML page on the data, plans and results."""
+    autogtv.write_report(
+        output, device=device, overwrite=overwrite, dataset=dataset, workspace=workspace
+    )
+
+
+@app.command()
+def run(
+    dataset: Annotated[str, Argument(help="A path, or a name or number here or in $nnUNet_raw.")],
+    budget: Annotated[str | None, Option(help="Time for everything: 20m, 2h, 1d.")] = None,
+    device: DeviceOption = None,
+    planner: PlannersOption = None,
+    channels: ChannelsOption = "",
+    holdout: HoldoutOption = None,
+    memory: MemoryOption = None,
+    seed: SeedOption = 0,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Plan, train, select and report. Run again, it resumes."""
+    autogtv.run(
+        dataset,
+        budget=budget,
+        device=device,
+        planners=planner or (),
+        channels=channels.split(",") if channels else (),
+        holdout=holdout,
+        memory_gb=memory,
+        seed=seed,
+        workspace=workspace,
+    )
+
+
+@app.command()
+def status(dataset: DatasetOption = None, workspace: WorkspaceOption = None) -> None:
+    """Show what is done and what to run next."""
+    autogtv.status(dataset=dataset, workspace=workspace)
 
 
 @app.command()
@@ -163,7 +269,7 @@ def demo(
     device: DeviceOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
-    """Plan, train and predict on generated phantoms."""
+    """Do the whole job on generated phantoms."""
     autogtv.run_demo(budget=budget, device=device, workspace=workspace)
 
 

@@ -3,10 +3,12 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
-from autogtv.errors import InputError
+from autogtv.errors import AutogtvError, InputError
 from autogtv.plan import Precision
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -64,3 +66,16 @@ def tune(device: torch.device) -> None:
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
+
+
+@contextmanager
+def explaining_memory(device: torch.device, way_out: str) -> Iterator[None]:
+    """Only CUDA raises OutOfMemoryError; the CPU and MPS say it in a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in ("out of memory", "allocate memory")):
+            raise
+        raise AutogtvError(
+            f"{device} ran out of memory. Close other programs that use it, or {way_out}."
+        ) from error

@@ -35,6 +35,7 @@ class ImageFacts(Record):
     voxel_digest: str
     body_mm: Floats
     label_beyond_body_mm: float
+    typical_value: float
     values: tuple[float, ...]
     target_values: tuple[float, ...]
 
@@ -44,6 +45,7 @@ class TargetFacts(Record):
 
     volume_mm3: float
     components: int
+    smallest_component_mm3: float
     largest_component_mm3: float
     extent_mm: Floats
     offset_mm: Floats
@@ -58,6 +60,10 @@ class CaseFacts(Record):
     images: tuple[ImageFacts, ...]
     targets: tuple[TargetFacts | None, ...]
 
+    @property
+    def target_volume_mm3(self) -> float:
+        return sum(facts.volume_mm3 for facts in self.targets if facts)
+
 
 class ChannelSummary(Record):
     """Values are at PERCENTILES, each the median over the cases."""
@@ -65,7 +71,7 @@ class ChannelSummary(Record):
     name: str
     modality: Modality
     units: Units
-    blank_cases: int
+    blank_share: float
     values: tuple[float, ...]
     target_values: tuple[float, ...]
 
@@ -81,7 +87,10 @@ class TargetSummary(Record):
 
 
 class Fingerprint(Document):
-    """``patients`` groups the cases that must stay on one side of a fold."""
+    """``patients`` groups the cases that must stay on one side of a fold.
+
+    ``held_out`` are the test cases, set aside as ``holdout`` asked. Nothing else here counts them.
+    """
 
     name: str
     folder: Path
@@ -94,3 +103,5 @@ class Fingerprint(Document):
     patients: tuple[tuple[str, ...], ...]
     splits: tuple[Fold, ...]
     cases: tuple[CaseFacts, ...]
+    holdout: str = ""
+    held_out: tuple[CaseFacts, ...] = ()

@@ -1,10 +1,12 @@
 """A trained model on disk: its plan, and a folder for each fold. It needs nothing else."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -37,6 +39,17 @@ class FoldFolder:
     def weights(self) -> Path:
         """Exists only once training has finished."""
         return self.path / "weights.safetensors"
+
+    @property
+    def best_weights(self) -> Path:
+        return self.path / "best.safetensors"
+
+    def probabilities(self, case: str) -> Path:
+        return self.path / "probabilities" / f"{case}.npz"
+
+    def log_rows(self) -> list[dict[str, Any]]:
+        lines = self.metrics.read_text().splitlines() if self.metrics.exists() else []
+        return [json.loads(line) for line in lines]
 
     @property
     def metrics(self) -> Path:
@@ -87,6 +100,11 @@ class ModelFolder:
 
     def finished_folds(self) -> list[str]:
         return [name for name in self.started_folds() if self.fold(name).weights.exists()]
+
+    def validated_cases(self) -> dict[str, FoldFolder]:
+        """For each case with an out-of-fold prediction, the fold that made it."""
+        folds = [self.fold(name) for name in self.finished_folds()]
+        return {case: fold for fold in folds if (found := fold.validation()) for case in found.dice}
 
     def validation(self) -> Validation:
         """The out-of-fold scores of all finished folds."""

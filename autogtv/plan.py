@@ -1,5 +1,6 @@
 """The plan: all that training and prediction need to know. Triples are in order z, y, x."""
 
+import re
 from math import prod
 from typing import Annotated, Literal, Self
 
@@ -21,6 +22,10 @@ ConfigurationName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100
 Modality = Literal["CT", "PET", "MR", "other"]
 Units = Literal["HU", "HU+1024", "SUV", "arbitrary"]
 Precision = Literal["float32", "bfloat16", "float16"]
+
+
+def configuration_name(file_stem: str) -> str:
+    return "_".join(re.findall(r"\w[\w.+-]*", file_stem))[:100] or "plan"
 
 
 def axis_numbers(axes: tuple[Axis, ...]) -> list[int]:
@@ -92,6 +97,7 @@ class Augmentation(Record):
     """Ranges of the random changes. Rotations are about z, y and x, in millimetre space."""
 
     mirror_axes: tuple[Axis, ...] = ()
+    quarter_turns: bool = False
     warp_share: Share = 0.0
     rotation_degrees: tuple[Degrees, Degrees, Degrees] = (0.0, 0.0, 0.0)
     zoom: float = Field(1.0, ge=1, le=2)
@@ -139,14 +145,24 @@ class Estimate(Record):
     """What one fold is expected to take. ``memory_gb`` is the main memory of the process."""
 
     budget_seconds: float = 0.0
+    fold_seconds: float = 0.0
     step_seconds: float = 0.0
     memory_gb: float = 0.0
     device_memory_gb: float = 0.0
 
 
+class Ranges(Record):
+    """The least and the most in the training cases: by target name, and by channel number."""
+
+    volume_mm3: dict[str, tuple[float, float]] = {}
+    frequency: dict[str, float] = {}
+    spacing: dict[int, tuple[Spacing, Spacing]] = {}
+    typical_value: dict[int, tuple[float, float]] = {}
+
+
 class Plan(Document):
     name: ConfigurationName
-    dataset: str
+    dataset: str = Field(pattern=r"^[^/\\]*[^/\\.][^/\\]*$")
     parameters: int = 0
     axes: Literal["zyx"] = "zyx"
     spacing: Spacing
@@ -170,13 +186,15 @@ class Plan(Document):
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     inference: Inference = Inference()
+    keep_best_every: PositiveInt | None = None
+    ranges: Ranges = Ranges()
     data_digest: str = ""
     folds: tuple[Fold, ...] = ()
 
     @property
     def digest(self) -> str:
         """Differs between two plans that would train different models."""
-        notes = {"parameters", "device", "estimate", "reasons", "inference"}
+        notes = {"parameters", "device", "estimate", "reasons", "inference", "ranges"}
         # Without defaults, so that a setting added later leaves the digest of a stored plan alone.
         return text_digest(self.model_dump_json(exclude=notes, exclude_defaults=True))[:8]
 
@@ -185,6 +203,8 @@ class Plan(Document):
         stride = self.network.total_stride
         if any(size % step for size, step in zip(self.patch_size, stride, strict=True)):
             raise ValueError(f"patch_size must be a multiple of {list(stride)} for this network")
+        if self.batch_size * prod(self.patch_size) == prod(stride):
+            raise ValueError("the deepest level has one voxel: raise patch_size or batch_size")
         across = self.network.slice_axis
         if across and self.patch_size[AXES.index(across)] != 1:
             raise ValueError(f"patch_size must be 1 along {across} for a 2D network")
@@ -192,4 +212,6 @@ class Plan(Document):
             raise ValueError(
                 f"mirroring along x would swap the sides of {', '.join(self.sided_targets)}"
             )
+        if not set(self.inference.mirror_axes) <= set(self.augmentation.mirror_axes):
+            raise ValueError("inference.mirror_axes may hold only axes of augmentation.mirror_axes")
         return self

@@ -35,3 +35,9 @@ def are_exclusive(targets: Sequence[Target]) -> bool:
 
 def label_dtype(targets: Sequence[Target]) -> np.dtype[np.generic]:
     return np.min_scalar_type(max(max(*target.values, target.written_as) for target in targets))
+
+
+def enclosing(target: Target, targets: Sequence[Target]) -> Target | None:
+    """The smallest other target that ``target`` lies inside."""
+    outer = [other for other in targets if set(target.values) < set(other.values)]
+    return min(outer, key=lambda other: len(other.values), default=None)

@@ -9,7 +9,7 @@ from autogtv.documents import Document
 from autogtv.errors import InputError
 from autogtv.files import file_digest, text_digest
 from autogtv.model_folder import ModelFolder
-from autogtv.plan import Plan
+from autogtv.plan import Plan, configuration_name
 
 DEFAULT_WORKSPACE = Path("autogtv_workspace")
 
@@ -39,6 +39,23 @@ class Project:
     def prepared(self) -> Path:
         return self.path / "prepared"
 
+    @property
+    def selection_file(self) -> Path:
+        return self.path / "selection.json"
+
+    @property
+    def selected_predictions(self) -> Path:
+        """The out-of-fold contours of what ``select`` chose."""
+        return self.path / "selected" / "validation"
+
+    @property
+    def schedule_file(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
     def plan_file(self, configuration: str) -> Path:
         return self.path / "plans" / f"{configuration}.json"
 
@@ -55,7 +72,7 @@ class Project:
     def load_plan(self, configuration: str) -> Plan:
         """``3d_dense`` also finds ``3d_dense_PET``, if that is its only variant."""
         planned = self.configurations()
-        found = [name for name in planned if name == configuration] or [
+        found = [name for name in planned if configuration in (name, configuration_name(name))] or [
             name for name in planned if name.startswith(f"{configuration}_")
         ]
         if len(found) != 1:
@@ -63,7 +80,7 @@ class Project:
                 f"{self.name} has no plan {configuration!r}. Planned: {', '.join(planned)}."
             )
         # A copied plan file is a configuration of its own, under the file's name.
-        return Plan.load(self.plan_file(found[0])).changed(name=found[0])
+        return Plan.load(self.plan_file(found[0])).changed(name=configuration_name(found[0]))
 
     def save_plan(self, plan: Plan) -> Path | None:
         """A plan that this replaces may hold the user's edits. Returns where it is kept."""
@@ -96,7 +113,7 @@ class Workspace:
 
     @property
     def state_file(self) -> Path:
-        return self.path / "state.json"
+        return self.path / "autogtv_state.json"
 
     def project(self, name: str) -> Project:
         return Project(self.path / name)

@@ -8,9 +8,11 @@ import pytest
 
 from autogtv.errors import InputError, ProblemsError
 from autogtv.geometry import Box, Grid, Volume
+from autogtv.io.cases import group_into_cases
 from autogtv.io.datasets import find_dataset, open_dataset
 from autogtv.io.images import write_volume
-from autogtv.planning.fingerprinting import check_unchanged, take_fingerprint
+from autogtv.planning.fingerprinting import take_fingerprint
+from autogtv.planning.freshness import check_unchanged
 from autogtv.planning.patients import patients_from_names
 from tests.support import CT_GRID, ball_scan, describe, save, write_case, write_dataset
 
@@ -173,6 +175,7 @@ def test_regions_are_written_outermost_first(dataset, changes):
             {"labels": {"GTV": [2], "CTV": [1, 2]}, "regions_class_order": [2, 1]},
             "written over GTV",
         ),
+        ({"labels": {"PTV": [1, 2], "Parotid": [2, 3]}}, "neither lies inside"),
         ({"channel_names": {"1": "CT"}}, "numbered 0, 1"),
         ({"labels": ["GTV"]}, "labels"),
     ],
@@ -216,7 +219,8 @@ def test_the_case_table_as_excel_saves_it(dataset, separator):
 def test_visits_are_told_from_patients_by_name():
     guessed = patients_from_names(["HN01_scan1", "HN01_week3", "HN02", "HN02_replan", "HN_003"])
     assert list(guessed.values()) == ["HN01", "HN01", "HN02", "HN02", "HN_003"]
-    assert patients_from_names([f"site{n % 2}_scan{n}" for n in range(40)]) == {}
+    assert len(set(patients_from_names([f"site{n % 2}_scan{n}" for n in range(40)]).values())) == 40
+    assert len(set(patients_from_names([f"HN{n % 2}_fx{n}" for n in range(60)]).values())) == 2
 
 
 def test_an_edit_is_noticed_and_a_touch_is_not(dataset):
@@ -226,3 +230,14 @@ def test_an_edit_is_noticed_and_a_touch_is_not(dataset):
     save(dataset / "labelsTr/case2.nii.gz", ball_scan(77)[2])
     with pytest.raises(InputError, match="changed since it was planned: case case2"):
         check_unchanged(open_dataset(dataset), before)
+
+
+def test_a_fault_in_one_channel_does_not_hide_one_in_another(dataset):
+    (dataset / "imagesTr/case0_0000.nii.gz").unlink()
+    (dataset / "imagesTr/case0_0001.nii.gz").write_bytes(b"")
+    assert len(problems(dataset)) == 2
+
+
+def test_four_digits_can_be_part_of_a_case_name():
+    cases = group_into_cases(map(Path, ["lung_0101.nii", "lung_0102.nii", "a_0000.nii"]), 1)
+    assert [case.name for case in cases] == ["a", "lung_0101", "lung_0102"]

@@ -12,6 +12,7 @@ from autogtv.io.itk import to_itk
 from autogtv.preprocessing.preparation import prepare_case, prepare_image
 from autogtv.preprocessing.resampling import resample
 from autogtv.preprocessing.restoration import restore_labels
+from autogtv.probabilities import CERTAIN, place
 from autogtv.targets import Target
 from tests.support import centroid, dice, distance, small_plan
 
@@ -62,10 +63,10 @@ def test_resampling_keeps_a_ramp_in_space(spacing, degrees, side):
     assert resample(Volume(ramp(source), source), target) == pytest.approx(ramp(target), abs=1e-3)
 
 
-@pytest.mark.parametrize("place", range(18, 26))
-def test_a_single_voxel_is_not_lost_between_coarse_voxels(place):
+@pytest.mark.parametrize("at", range(18, 26))
+def test_a_single_voxel_is_not_lost_between_coarse_voxels(at):
     array = np.zeros((48, 48, 48), np.float32)
-    array[place, place, place] = 1e4
+    array[at, at, at] = 1e4
     assert (
         resample(Volume(array, Grid(array.shape, (1, 1, 1))), Grid((8, 8, 8), (6, 6, 6))).max() > 0
     )
@@ -79,7 +80,8 @@ def test_preparing_and_restoring_gives_the_label_back(spacing, degrees, side):
     plan = small_plan(spacing=(side,) * 3)
     _, working = prepare_image(plan, [image])
     case = prepare_case(plan, [image], labels)
-    restored = restore_labels(plan.targets, case.targets, 255, working, grid)
+    maps = [Boxed(t.box, t.values * np.uint16(CERTAIN // 255)) for t in case.targets]
+    restored = restore_labels(plan.targets, [place(maps, working)], grid)
     assert dice(restored.array > 0, labels.array > 0) > 0.96
     assert centroid(restored) == pytest.approx(centroid(labels), abs=0.3)
 
@@ -99,8 +101,8 @@ def test_padding_moves_neither_the_working_grid_nor_the_values(pads, side):
 
 def restored_line(targets, *probabilities):
     grid = Grid((1, 1, len(probabilities[0])), (1, 1, 1))
-    maps = [Boxed(grid.box, np.array(p, np.uint16).reshape(grid.shape)) for p in probabilities]
-    return restore_labels(targets, maps, 100, grid, grid).array.ravel().tolist()
+    maps = [Volume(np.reshape(p, grid.shape) * CERTAIN / 100, grid) for p in probabilities]
+    return restore_labels(targets, [maps], grid).array.ravel().tolist()
 
 
 def test_no_gap_opens_where_two_targets_meet():

@@ -10,6 +10,7 @@ from autogtv.errors import InputError
 from autogtv.geometry import Volume
 from autogtv.io.images import read_volumes, write_volume
 from autogtv.io.labels import read_labels
+from autogtv.preprocessing.resampling import resample
 from autogtv.targets import Target
 from tests.support import ball_scan, save
 from tests.test_geometry import from_itk, turned_grid
@@ -103,3 +104,21 @@ def test_wrong_label_values_are_named(value, message):
     write_volume(path, Volume(np.where(label.array, np.float32(value), np.float32(0)), label.grid))
     with pytest.raises(InputError, match=message):
         read_labels(path, GTV)
+
+
+@pytest.mark.parametrize("ending", [".nrrd", ".mha"])
+def test_damage_inside_a_compressed_stream_is_refused(ending):
+    path = Path(f"damaged{ending}")
+    write_volume(path, ball_scan(0)[0])
+    content = path.read_bytes()
+    path.write_bytes(content[:9000] + bytes(200) + content[9200:])
+    with pytest.raises(InputError, match="cannot be read"):
+        read_volumes(path)
+
+
+def test_a_big_endian_file_is_resampled():
+    header = nibabel.Nifti1Header(endianness=">")
+    header.set_data_dtype(">i2")
+    nibabel.save(nibabel.Nifti1Image(np.full((3, 3, 3), 7, ">i2"), np.eye(4), header), "big.nii")
+    (volume,) = read_volumes(Path("big.nii"))
+    assert (resample(volume, volume.grid) == 7).all()

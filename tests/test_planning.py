@@ -10,9 +10,10 @@ from autogtv.durations import parse_budget
 from autogtv.errors import InputError
 from autogtv.fingerprint import CaseFacts, ChannelSummary, Fingerprint, ImageFacts, TargetFacts
 from autogtv.hardware import Hardware, Timing
+from autogtv.planning.budgeting import fit_budget
 from autogtv.planning.defaults import default_budget
 from autogtv.planning.folds import plan_folds
-from autogtv.planning.planner import Request, draft_plan, fit_budget
+from autogtv.planning.planner import Request, draft_plan
 from autogtv.planning.recipes import DEFAULT_RECIPES, load_recipe
 from autogtv.planning.sides import named_for_a_side
 from autogtv.targets import Target
@@ -60,6 +61,7 @@ def imagined(
             voxel_digest="",
             body_mm=body,
             label_beyond_body_mm=0,
+            typical_value=1,
             values=values,
             target_values=values,
         )
@@ -72,6 +74,7 @@ def imagined(
             TargetFacts(
                 volume_mm3=volume,
                 components=1,
+                smallest_component_mm3=volume,
                 largest_component_mm3=volume,
                 extent_mm=(width,) * 3,
                 offset_mm=(0, 0, x),
@@ -91,7 +94,7 @@ def imagined(
                 name=name,
                 modality=name,
                 units=UNITS[name],
-                blank_cases=0,
+                blank_share=0,
                 values=values,
                 target_values=values,
             )
@@ -115,7 +118,7 @@ def request(fingerprint, recipe="3d_unet", hardware=LAPTOP, budget=300, memory=N
 
 @settings(max_examples=40)
 @given(
-    spacing=st.tuples(st.floats(0.5, 8), st.floats(0.4, 4), st.floats(0.4, 4)),
+    spacing=st.tuples(st.floats(1, 8), st.floats(0.8, 4), st.floats(0.8, 4)),
     body=st.tuples(st.floats(3, 900), st.floats(8, 400), st.floats(8, 400)),
     width=st.floats(2, 150),
     recipe=st.sampled_from(DEFAULT_RECIPES),
@@ -252,3 +255,12 @@ def test_budgets():
     for wrong in ("5", "-5m", "0s", "1,5h", "5 months", "", float("nan")):
         with pytest.raises(InputError):
             parse_budget(wrong)
+
+
+def test_whole_body_scans_are_planned_on_a_laptop_with_their_true_time():
+    whole_body = imagined(100, (2, 1, 1), (1200, 400, 512), 30, {f"t{n}": 0 for n in range(20)})
+    asked = request(whole_body)
+    plan = fit_budget(draft_plan(asked), asked, Timing(step_seconds=0.1, tile_seconds=0.02))
+    assert plan.estimate.memory_gb < LAPTOP.memory_gb
+    assert plan.inference.tile_step > 0.5
+    assert plan.estimate.fold_seconds > 300

@@ -7,14 +7,16 @@ import SimpleITK as sitk
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 import autogtv
 from autogtv.errors import InputError
 from autogtv.geometry import Grid, Volume
-from autogtv.inference.tiling import CERTAIN, TiledEnsemble
+from autogtv.inference.tiling import TiledEnsemble
 from autogtv.io.itk import to_itk
-from autogtv.plan import Inference
+from autogtv.plan import Inference, Plan
 from autogtv.preprocessing.components import find_components
+from autogtv.probabilities import CERTAIN
 from tests.support import CT_GRID, ball_scan, centroid, dice, save, small_plan, voxels, write_case
 from tests.test_geometry import ORIENTATIONS, from_itk, turned_grid
 
@@ -32,9 +34,11 @@ class Shift(torch.nn.Module):
 def test_tiles_mirrors_and_folds_average_to_the_whole_image(shape, step, slice_axis):
     image = np.random.default_rng(0).uniform(-1, 1, (1, *shape)).astype(np.float16)
     plan = small_plan(
-        slice_axis=slice_axis, inference=Inference(tile_step=step, mirror_axes=("z", "x"))
+        slice_axis=slice_axis,
+        inference=Inference(tile_step=step, mirror_axes=("z", "x")),
+        augmentation={"mirror_axes": ["z", "x"]},
     )
-    (found,) = TiledEnsemble(plan, [Shift(0), Shift(1)], torch.device("cpu")).predict(image)
+    (found,) = TiledEnsemble(plan, [Shift(0), Shift(1)], torch.device("cpu")).predict(image).maps
     whole = torch.from_numpy(image[0]).float()
     expected = (whole.sigmoid() + (whole + 1).sigmoid()).numpy() / 2
     assert np.abs(found.values / CERTAIN - expected).max() < 1e-3
@@ -87,6 +91,13 @@ def test_arrays_and_files_agree_and_keep_the_header(predictor):
     ("change", "message"),
     [
         (lambda ct, pet: [ct + 1024, pet], "offset of 1024"),
+        (
+            lambda ct, pet: [gaussian_filter(np.where(ct < -1005, -2000, ct + 1024), 0.3), pet],
+            "1024",
+        ),
+        (lambda ct, pet: [pet * 40, pet], "neither Hounsfield"),
+        (lambda ct, pet: [ct, (pet - pet.mean()) / pet.std()], "scaled values"),
+        (lambda ct, pet: [ct, pet / pet.max()], "scaled values"),
         (lambda ct, pet: [ct, pet * 3000], "Bq/ml"),
         (lambda ct, pet: [pet, ct], "order of the channels"),
         (lambda ct, pet: [ct.clip(-200, 200) / 400 + 0.5, pet], "neither Hounsfield"),
@@ -129,4 +140,12 @@ def test_a_copied_model_needs_no_workspace_and_damage_is_found(trained_once):
     weights = Path("model/fold_0/weights.safetensors")
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
     with pytest.raises(InputError, match="damaged"):
+        autogtv.Predictor("model")
+
+
+def test_weights_are_not_used_under_an_edited_plan(trained_once):
+    shutil.copytree(trained_once[1].model, "model")
+    plan = Plan.load(Path("model/plan.json"))
+    plan.changed(spacing=(2, 2, 2)).save(Path("model/plan.json"))
+    with pytest.raises(InputError, match="another plan"):
         autogtv.Predictor("model")

@@ -15,11 +15,12 @@ from safetensors.torch import load_file
 from autogtv.devices import reduced_precision
 from autogtv.errors import TrainingError
 from autogtv.geometry import Box, Boxed, Grid
-from autogtv.inference.tiling import CERTAIN, TiledEnsemble
+from autogtv.inference.tiling import TiledEnsemble
 from autogtv.model_folder import FoldFolder
 from autogtv.networks.weights import load_model
 from autogtv.plan import Augmentation, Optimizer
 from autogtv.prepared import PreparedCase, PreparedFile
+from autogtv.probabilities import CERTAIN
 from autogtv.training import trainer
 from autogtv.training.augmentation import Augmenter
 from autogtv.training.learner import Learner
@@ -131,7 +132,9 @@ def test_a_target_of_a_few_voxels_in_a_large_scan_is_learned(family, slice_axis,
     plan = plan.changed(optimizer=Optimizer(frozen_norm_share=0.2))
     fold = FoldFolder(Path("fold"))
     train_fold(plan, [lambda: case], fold, device, 0)
-    (found,) = TiledEnsemble(plan, [load_model(plan, fold.weights)], device).predict(case.image)
+    (found,) = (
+        TiledEnsemble(plan, [load_model(plan, fold.weights)], device).predict(case.image).maps
+    )
     predicted = np.zeros(mask.shape, bool)
     predicted[found.box.slices] = found.values > CERTAIN / 2
     rows = [json.loads(line) for line in fold.metrics.read_text().splitlines()]

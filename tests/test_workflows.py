@@ -53,7 +53,7 @@ def test_every_fold_trains_and_the_data_set_is_only_read(tmp_path):
     autogtv.plan_dataset("7", **quick(5))
     assert list(autogtv.train("tiny").validations) == ["0", "1", "2"]
     assert autogtv.train("tiny", "all").validations == {}
-    assert autogtv.Predictor(autogtv.find_model()).folds == ["0", "1", "2"]
+    assert autogtv.Predictor(autogtv.find_model()).name == "tiny (fold 0, 1, 2)"
     assert sorted(autogtv.predict(folds=["all"])) == ["new0", "new1"]
     assert snapshot(folder) == before
     with pytest.raises(InputError, match="no fold 3"):
@@ -126,8 +126,8 @@ def test_a_finished_fold_is_not_trained_again(trained):
 
 def test_the_better_configuration_is_the_default(trained):
     content = json.loads(PLAN_FILE.read_text()) | {"steps": 1}
-    PLAN_FILE.with_name("poor.json").write_text(json.dumps(content))
-    autogtv.train("poor", 0)
+    PLAN_FILE.with_name("tiny (copy).json").write_text(json.dumps(content))
+    autogtv.train("tiny_copy", 0)
     assert autogtv.find_model().name.startswith("tiny-")
 
 
@@ -176,3 +176,13 @@ def test_no_workspace_is_made_inside_the_data_set(dataset, monkeypatch):
     with pytest.raises(InputError, match="only read"):
         autogtv.plan_dataset(".")
     assert not Path("autogtv_workspace").exists()
+
+
+def test_a_model_of_data_that_has_changed_is_not_the_default(dataset):
+    autogtv.plan_dataset(dataset, **quick(3))
+    autogtv.train("tiny", 0)
+    describe(dataset, labels={"Parotid": 1})
+    shutil.copy("tiny.toml", "other.toml")
+    autogtv.plan_dataset(dataset, **quick(3) | {"planners": ["other.toml"]})
+    with pytest.raises(InputError, match="-m "):
+        autogtv.predict()

@@ -94,12 +94,16 @@ def listing(folder: Path) -> list[Path]:
     return list(folder.iterdir()) if folder.is_dir() else []
 
 
-def group_into_cases(paths: Iterable[Path]) -> list[Case]:
+def group_into_cases(paths: Iterable[Path], channel_count: int) -> list[Case]:
     """Cases from files named ``CASE_0000``, ``CASE_0001`` and so on, or just ``CASE``."""
+    stems = images_by_stem(paths)
+    split = {stem: parts for stem in stems if (parts := _CHANNEL_SUFFIX.fullmatch(stem))}
+    # Without a lung_0000, the number in lung_0101 is part of the case's name.
+    numbered = {parts[1] for parts in split.values() if int(parts[2]) < channel_count}
     slots: dict[str, dict[int | None, list[Path]]] = defaultdict(dict)
-    for stem, files in images_by_stem(paths).items():
-        parts = _CHANNEL_SUFFIX.fullmatch(stem)
-        name, number = (parts[1], int(parts[2])) if parts else (stem, None)
+    for stem, files in stems.items():
+        parts = split.get(stem)
+        name, number = (parts[1], int(parts[2])) if parts and parts[1] in numbered else (stem, None)
         slots[name][number] = files
     return [_case(name, slots[name]) for name in sorted(slots)]
 
@@ -109,6 +113,8 @@ def rivals(files: Iterable[Path]) -> str:
 
 
 def _case(name: str, slots: dict[int | None, list[Path]]) -> Case:
+    if name != (shown := name.encode(errors="replace").decode()):
+        return Case(shown, fault="its file name is not UTF-8. Rename it.")
     if None in slots and len(slots) > 1:
         return Case(name, fault=rivals(files[0] for files in slots.values()))
     for files in slots.values():

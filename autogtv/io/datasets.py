@@ -12,7 +12,7 @@ from pydantic import RootModel
 from autogtv.console import log
 from autogtv.documents import read_json, validate
 from autogtv.errors import InputError
-from autogtv.io.case_table import read_patients
+from autogtv.io.case_table import CaseRow, read_case_table
 from autogtv.io.cases import Case, case_name, group_into_cases, images_by_stem, listing, rivals
 from autogtv.io.description import Description
 from autogtv.io.images import split_ending
@@ -33,12 +33,17 @@ class Dataset:
     targets: tuple[Target, ...]
     cases: tuple[Case, ...]
     splits: tuple[Fold, ...]
-    patients: Mapping[str, str]
+    table: Mapping[str, CaseRow]
     problems: tuple[str, ...]
+    notice: str
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def patients(self) -> dict[str, str]:
+        return {name: row.patient for name, row in self.table.items() if row.patient}
 
 
 def matches_dataset(wanted: str, folder_name: str) -> bool:
@@ -82,7 +87,9 @@ def find_dataset(wanted: str | Path, known: Iterable[Path] = ()) -> Path:
 
 def open_dataset(folder: Path) -> Dataset:
     description = Description.load(folder / DESCRIPTION_FILE)
-    cases = _listed_cases(folder, description) or _cases_in_folders(folder)
+    cases = _listed_cases(folder, description) or _cases_in_folders(
+        folder, len(description.channels)
+    )
     names = [case.name for case in cases]
     problems = [f"two cases are named {name}." for name in _repeated(names)]
     if not cases:
@@ -90,18 +97,20 @@ def open_dataset(folder: Path) -> Dataset:
     elif description.case_count not in (None, len(cases)):
         log.warning(f"numTraining is {description.case_count}, but {len(cases)} cases are there.")
     splits: tuple[Fold, ...] = ()
-    patients: dict[str, str] = {}
+    table: dict[str, CaseRow] = {}
     try:
         splits = _read_splits(folder / SPLITS_FILE, set(names))
     except InputError as error:
         problems.append(str(error))
     try:
-        patients = _read_table(folder / CASE_TABLE_FILE, names)
+        table = _read_table(folder / CASE_TABLE_FILE, names)
     except InputError as error:
         problems.append(str(error))
     cases.sort(key=lambda case: case.name)
     channels, targets = description.channels, description.targets
-    return Dataset(folder, channels, targets, tuple(cases), splits, patients, tuple(problems))
+    return Dataset(
+        folder, channels, targets, tuple(cases), splits, table, tuple(problems), description.notice
+    )
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
@@ -132,9 +141,10 @@ def _listed_cases(folder: Path, description: Description) -> list[Case]:
     return cases
 
 
-def _cases_in_folders(folder: Path) -> list[Case]:
+def _cases_in_folders(folder: Path, channel_count: int) -> list[Case]:
     labels = images_by_stem(listing(folder / "labelsTr"))
-    cases = {case.name: case for case in group_into_cases(listing(folder / "imagesTr"))}
+    found = group_into_cases(listing(folder / "imagesTr"), channel_count)
+    cases = {case.name: case for case in found}
     for name, files in labels.items():
         case = cases.get(name, Case(name))
         fault = rivals(files) if len(files) > 1 else case.fault
@@ -157,10 +167,10 @@ def _read_splits(path: Path, names: set[str]) -> tuple[Fold, ...]:
     return folds
 
 
-def _read_table(path: Path, names: list[str]) -> dict[str, str]:
+def _read_table(path: Path, names: list[str]) -> dict[str, CaseRow]:
     if not path.exists():
         return {}
-    patients = read_patients(path)
-    if missing := [name for name in names if name not in patients]:
+    table = read_case_table(path)
+    if missing := [name for name in names if name not in table]:
         raise InputError(f"{path} has no row for {some(sorted(missing))}.")
-    return {name: patients[name] for name in sorted(names)}
+    return {name: table[name] for name in sorted(names)}

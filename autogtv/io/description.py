@@ -28,6 +28,8 @@ class Description(BaseModel):
         validation_alias=AliasChoices("channel_names", "modality"), min_length=1
     )
     labels: dict[str, list[Value]]
+    notice: str = ""
+    listed_as_regions: set[str] = set()
     regions_class_order: list[Value] | None = None
     case_count: int | None = Field(None, alias="numTraining")
     dataset: dict[str, ListedCase] | None = None
@@ -65,7 +67,8 @@ class Description(BaseModel):
         labels = {name.strip(): v if isinstance(v, list) else [v] for name, v in pairs}
         if len(labels) < len(pairs):
             raise ValueError("two labels have the same name")
-        return {**content, "labels": labels}
+        regions = {name.strip() for name, values in pairs if isinstance(values, list)}
+        return {**content, "labels": labels, "listed_as_regions": regions}
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -106,6 +109,12 @@ def _check_writable(targets: tuple[Target, ...]) -> None:
         for earlier in targets[:place]:
             if set(earlier.values) == set(target.values):
                 raise ValueError(f"{earlier.name} and {target.name} have the same values")
+            shared = set(earlier.values) & set(target.values)
+            if shared and shared not in (set(earlier.values), set(target.values)):
+                raise ValueError(
+                    f"{earlier.name} and {target.name} overlap, and neither lies inside the other, "
+                    "so one label file cannot be written from them. Declare their parts as labels"
+                )
             if set(earlier.values) < set(target.values):
                 raise ValueError(
                     f"{target.name} would be written over {earlier.name}, which lies inside it. "

@@ -38,6 +38,8 @@ def read_grid(path: Path) -> Grid:
         raise InputError(f"{path} is not an image file. Use {', '.join(ENDINGS)}.")
     with _reading(path):
         grid, channels = (nifti.read_header if _is_nifti(path) else itk.read_header)(path)
+    if channels < 1:
+        raise InputError(f"{path} claims to hold no volume. Check its header.")
     if prod(grid.shape) * channels > MAX_VOXELS:
         raise InputError(
             f"{path} claims {as_xyz(grid.shape)} voxels in {channels} channel(s), and the limit "
@@ -88,4 +90,6 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _last_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" -.")
+    line = (str(error).strip().splitlines() or [type(error).__name__])[-1].strip(" -.")
+    # ITK appends the system's last error, whether or not there was one.
+    return "it is damaged or cut short" if line.startswith("Reason:") else line

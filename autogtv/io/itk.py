@@ -1,5 +1,7 @@
 """Volumes as SimpleITK images, and the file formats that SimpleITK reads for us."""
 
+import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +9,16 @@ import SimpleITK as sitk
 
 from autogtv.geometry import Array, Grid, Volume
 
+_CHUNK_BYTES = 2**16
+_COMPRESSED_HEADER = re.compile(
+    rb"NRRD.*?\nencoding: *gz.*?\r?\n\r?\n|.*?CompressedData *= *True.*?= *LOCAL\r?\n", re.DOTALL
+)
+
 
 def to_itk(volume: Volume) -> sitk.Image:
-    image: sitk.Image = sitk.GetImageFromArray(np.ascontiguousarray(volume.array), isVector=False)
+    kind = volume.array.dtype.newbyteorder("=")
+    array = np.ascontiguousarray(volume.array, np.float32 if kind == np.float16 else kind)
+    image: sitk.Image = sitk.GetImageFromArray(array, isVector=False)
     _, spacing, origin, direction = volume.grid.to_xyz()
     image.SetSpacing(spacing)
     image.SetOrigin(origin)
@@ -32,6 +41,7 @@ def read_header(path: Path) -> tuple[Grid, int]:
 
 def read_voxels(path: Path) -> Array:
     """An array that reshapes to (channel, z, y, x)."""
+    _check_compression(path)
     image = _reader(path).Execute()
     array: Array = sitk.GetArrayFromImage(image)
     return np.moveaxis(array, -1, 0) if image.GetNumberOfComponentsPerPixel() > 1 else array
@@ -39,6 +49,20 @@ def read_voxels(path: Path) -> Array:
 
 def write(path: Path, volume: Volume) -> None:
     sitk.WriteImage(to_itk(volume), str(path), useCompression=True, imageIO=_format(path))
+
+
+def _check_compression(path: Path) -> None:
+    """ITK takes whatever a damaged stream unpacks to."""
+    with path.open("rb") as file:
+        header = _COMPRESSED_HEADER.match(file.read(_CHUNK_BYTES))
+        if header is None or b"data file" in header[0]:
+            return
+        file.seek(header.end())
+        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        while not stream.eof:
+            if not (chunk := file.read(_CHUNK_BYTES)):
+                raise EOFError("it is cut short")
+            stream.decompress(chunk)
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:

@@ -9,33 +9,44 @@ from autogtv.errors import InputError
 from autogtv.geometry import Box, Volume
 from autogtv.io.cases import read_single
 from autogtv.io.datasets import some
-from autogtv.targets import Target, label_dtype
+from autogtv.targets import MAX_LABEL_VALUE, Target, label_dtype
 
 WHOLE_NUMBER_TOLERANCE = 0.01
+# In parts of the smallest voxel side. Headers are stored as 32-bit numbers, often rounded further.
+LABEL_GRID_TOLERANCE = 0.1
+MAX_UNDECLARED_VALUES = 255
 
 
-def read_labels(path: Path, targets: Sequence[Target]) -> Volume:
+def read_labels(path: Path, targets: Sequence[Target] | None) -> Volume:
+    """Without ``targets``, any label value is taken."""
     stored = read_single(path)
-    labels = np.zeros(stored.grid.shape, label_dtype(targets))
-    box = Box.around(stored.array != 0)
-    if box is None:
-        return Volume(labels, stored.grid)
+    if stored.array.dtype.kind not in "iuf":
+        raise InputError(f"{path} holds {stored.array.dtype} voxels. Give plain numbers.")
+    box = Box.around(stored.array != 0) or Box.of_shape((1, 1, 1))
     part = stored.array[box.slices]
     values = np.unique(part[part != 0])
     whole = np.rint(values.astype(float))
-    if not (np.abs(values - whole) <= WHOLE_NUMBER_TOLERANCE).all():
-        shown = some(
-            f"{v:.3g}" for v in values[~(np.abs(values - whole) <= WHOLE_NUMBER_TOLERANCE)]
-        )
+    with np.errstate(invalid="ignore"):
+        fractions = values[~(np.abs(values - whole) <= WHOLE_NUMBER_TOLERANCE)]
+    if fractions.size:
         raise InputError(
-            f"the label holds values that are not whole numbers: {shown} ({path}). If it is a "
-            "probability map, threshold it; if it was resampled, use nearest-neighbour."
+            f"the label holds values that are not whole numbers: "
+            f"{some(f'{value:.3g}' for value in fractions)} ({path}). If it is a probability map, "
+            "threshold it; if it was resampled, use nearest-neighbour."
         )
-    declared = {0}.union(*(target.values for target in targets))
-    if undeclared := sorted({int(value) for value in whole} - declared):
+    found = {int(value) for value in whole} | {0}
+    if targets is None:
+        if min(found) < 0 or max(found) > MAX_LABEL_VALUE or len(found) > MAX_UNDECLARED_VALUES:
+            raise InputError(
+                f"{path} holds {len(found)} values from {min(found)} to {max(found)}, so it seems "
+                "to be an image and not a label."
+            )
+    elif undeclared := sorted(found.difference([0], *(target.values for target in targets))):
         raise InputError(
             f"the label holds {some(undeclared)}, which dataset.json does not declare ({path}). "
             "Add it to labels, or remove it from the file."
         )
+    kind = label_dtype(targets) if targets else np.min_scalar_type(max(found))
+    labels = np.zeros(stored.grid.shape, kind)
     labels[box.slices] = np.rint(part) if part.dtype.kind == "f" else part
     return Volume(labels, stored.grid)

@@ -1,5 +1,9 @@
-"""Writing contours without ever replacing a file that is the user's."""
+"""Writing results without ever replacing a file that is the user's."""
 
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from autogtv.errors import InputError
@@ -8,6 +12,7 @@ from autogtv.geometry import Volume
 from autogtv.io.images import ENDINGS, split_ending, write_volume
 
 RECORDS_FOLDER = ".autogtv"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def contour_path(folder: Path, case: str, like: Path) -> Path:
@@ -17,26 +22,53 @@ def contour_path(folder: Path, case: str, like: Path) -> Path:
 
 
 def check_replaceable(path: Path) -> None:
-    """A contour that we wrote may be replaced, but not once someone has corrected it."""
-    if path.exists() and file_digest(path) not in _recorded(path):
+    """A file that we wrote may be replaced, but not once someone has corrected it."""
+    if path.exists() and path.stat().st_size and file_digest(path) not in _recorded(path):
         raise InputError(
             f"{path} is already there, and autogtv did not write it as it is now. Choose another "
-            "output folder, or give --overwrite."
+            "place with -o, or give --overwrite."
         )
 
 
-def write_contour(path: Path, labels: Volume, like: Path, *, overwrite: bool = False) -> None:
+@contextmanager
+def output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Like ``atomic``, and records the file as ours."""
+    if not overwrite:
+        check_replaceable(path)
+    with atomic(path) as partial:
+        yield partial
+        # Both the old content and the new are ours, whichever an interruption leaves in place.
+        old = {file_digest(path)} & _recorded(path) if path.exists() else set()
+        write_text(_record(path), "\n".join([*old, file_digest(partial)]))
+
+
+def write_image(path: Path, volume: Volume, like: Path, *, overwrite: bool = False) -> None:
     if split_ending(path) is None:
         raise InputError(f"{path} must end in one of {', '.join(ENDINGS)}.")
     if path.exists() and path.samefile(like):
         raise InputError(f"{path} is the image itself. Choose another output folder.")
-    if not overwrite:
-        check_replaceable(path)
-    with atomic(path) as partial:
-        write_volume(partial, labels, like)
-        # Both the old content and the new are ours, whichever an interruption leaves in place.
-        old = {file_digest(path)} & _recorded(path) if path.exists() else set()
-        write_text(_record(path), "\n".join([*old, file_digest(partial)]))
+    with output(path, overwrite=overwrite) as partial:
+        write_volume(partial, volume, like)
+
+
+def write_document(path: Path, text: str, *, overwrite: bool = False) -> None:
+    with output(path, overwrite=overwrite) as partial:
+        partial.write_bytes(text.encode())
+
+
+def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
+    """An undefined number is an empty cell, and text never becomes a spreadsheet's formula."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, str):
+            return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+        return "" if value != value else value
+
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]))
+    writer.writeheader()
+    writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
 
 
 def _record(path: Path) -> Path:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from autogtv.documents import Record
 from autogtv.networks.layers import convolve, deconvolve, head, pointwise, pool, spatial, stack
 from autogtv.plan import NetworkSpec
 
@@ -14,6 +15,8 @@ class DDNN(nn.Module):
     The last level is the fully connected one. The paper's text does not say how fine detail reaches
     the decoder. Here each encoder stage is added to the deconvolved map of its size.
     """
+
+    Options = Record
 
     def __init__(self, spec: NetworkSpec, inputs: int, targets: int) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """Layers that serve 2D and 3D networks alike: the kernel's length sets the dimension."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -26,23 +27,39 @@ def spatial(spec: NetworkSpec, sizes: Sequence[int]) -> Kernel:
 
 
 def pointwise(like: Kernel) -> Kernel:
-    return (1,) * len(like)
+    return cube(1, like)
 
 
-def convolve(inputs: int, outputs: int, kernel: Kernel, stride: Kernel | int = 1) -> nn.Sequential:
-    padding = tuple((size - 1) // 2 for size in kernel)
-    layer = _CONVOLUTION[len(kernel)](inputs, outputs, kernel, stride, padding, bias=False)
+def cube(size: int, like: Kernel) -> Kernel:
+    return (size,) * len(like)
+
+
+def convolve(
+    inputs: int, outputs: int, kernel: Kernel, stride: Kernel | int = 1, dilation: int = 1
+) -> nn.Sequential:
+    padding = tuple(dilation * ((size - 1) // 2) for size in kernel)
+    layer = _CONVOLUTION[len(kernel)](
+        inputs, outputs, kernel, stride, padding, dilation, bias=False
+    )
     return _activated(layer, outputs, len(kernel))
 
 
-def stack(inputs: int, outputs: int, kernel: Kernel, layers: int) -> nn.Sequential:
-    return nn.Sequential(
-        *(convolve(outputs if layer else inputs, outputs, kernel) for layer in range(layers))
-    )
+def stack(
+    inputs: int, outputs: int, kernel: Kernel, layers: int, dilation: int = 1
+) -> nn.Sequential:
+    widths = [inputs] + [outputs] * layers
+    return nn.Sequential(*(convolve(*pair, kernel, 1, dilation) for pair in pairwise(widths)))
 
 
-def deconvolve(inputs: int, outputs: int, stride: Kernel) -> nn.Sequential:
-    layer = _TRANSPOSED[len(stride)](inputs, outputs, stride, stride, bias=False)
+def deconvolve(
+    inputs: int, outputs: int, stride: Kernel, odd_kernel: Kernel | None = None
+) -> nn.Sequential:
+    """Enlarges by exactly ``stride``, with a kernel of that size unless another is given."""
+    sizes: tuple[Kernel, ...] = (stride, stride)
+    if odd_kernel:
+        padding = tuple(size // 2 for size in odd_kernel), tuple(step - 1 for step in stride)
+        sizes = (odd_kernel, stride, *padding)
+    layer = _TRANSPOSED[len(stride)](inputs, outputs, *sizes, bias=False)
     return _activated(layer, outputs, len(stride))
 
 

@@ -45,7 +45,12 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def load_model(plan: Plan, path: Path) -> Segmenter:
-    tensors, _ = load_tensors(path)
+    tensors, notes = load_tensors(path)
+    if notes.get("plan") != plan.digest:
+        raise InputError(
+            f"{path} was trained under another plan than the plan.json of its model folder. Undo "
+            "the edit of that file, or put the fold back in its own model folder."
+        )
     with torch.random.fork_rng(devices=[]):
         model = Segmenter(plan)
     try:

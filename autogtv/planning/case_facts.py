@@ -12,18 +12,16 @@ from autogtv.fingerprint import PERCENTILES, CaseFacts, FileStamp, ImageFacts, T
 from autogtv.geometry import Array, Box, Grid, Volume, as_xyz, floats
 from autogtv.io.cases import Case
 from autogtv.io.datasets import Dataset
-from autogtv.io.labels import read_labels
+from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.plan import Units
 from autogtv.preprocessing.body import body_channel, body_grid
 from autogtv.preprocessing.checks import check_overlap, check_values, is_constant
 from autogtv.preprocessing.components import find_components
-from autogtv.preprocessing.units import find_units, modality_from_name, value_sample
+from autogtv.preprocessing.units import find_units, modality_from_name, typical_value, value_sample
 from autogtv.targets import Target
 
 Result = TypeVar("Result")
 
-# In parts of the smallest voxel side. Headers are stored as 32-bit numbers, often rounded further.
-LABEL_GRID_TOLERANCE = 0.1
 MAX_TARGET_PROBES = 20_000
 MIN_TARGET_COVERED = 0.9
 
@@ -40,15 +38,20 @@ def examine_case(dataset: Dataset, case: Case) -> CaseFacts:
             return None
 
     names = dataset.channels
-    volumes = attempt(case.read, dict(enumerate(names)), len(names)) or []
-    for number, volume in enumerate(volumes):
-        attempt(check_values, f"{names[number]} ({case.file_of(number)})", volume)
-    grids = [volume.grid for volume in volumes]
+    wanted = dict(enumerate(names))
+    # One at a time where there are several files, so that one's fault does not hide another's.
+    parts = [{number: name} for number, name in wanted.items()] if case.numbered else [wanted]
+    volumes = []
+    for part in parts:
+        for number, volume in zip(part, attempt(case.read, part, len(names)) or [], strict=False):
+            attempt(check_values, f"{names[number]} ({case.file_of(number)})", volume)
+            volumes.append(volume)
+    grids = [volume.grid for volume in volumes] * (len(volumes) == len(names))
     attempt(check_overlap, names[: len(grids)], grids)
     labels = attempt(_read_label, dataset, case)
     grid_channel = attempt(_grid_channel, case, names, grids, labels) if labels and grids else None
     if problems or labels is None or grid_channel is None:
-        raise ProblemsError(case.name, problems)
+        raise ProblemsError(case.name, dict.fromkeys(problems))
 
     box = Box.around(labels.array > 0)
     labelled = labels.crop(box).axial() if box else None
@@ -114,6 +117,7 @@ def _image_facts(
         voxel_digest=hashlib.sha256(lattice.astype(np.float32, order="C").data).hexdigest()[:16],
         body_mm=body.extent,
         label_beyond_body_mm=_reach_beyond(labelled.grid, body) if labelled else 0.0,
+        typical_value=typical_value(sample, units or "arbitrary"),
         values=_percentiles(sample),
         target_values=_percentiles(in_target),
     )
@@ -150,6 +154,7 @@ def _target_facts(target: Target, labelled: Volume, body: Grid) -> TargetFacts |
     return TargetFacts(
         volume_mm3=float(sizes.sum() * grid.voxel_volume),
         components=len(sizes),
+        smallest_component_mm3=float(sizes.min() * grid.voxel_volume),
         largest_component_mm3=float(sizes.max() * grid.voxel_volume),
         extent_mm=grid.extent,
         offset_mm=floats((grid.centre - body.centre) @ body.axes),

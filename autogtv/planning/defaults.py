@@ -1,13 +1,14 @@
 """What is chosen when the user does not choose: the budget and the configuration."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
 from autogtv.fingerprint import Fingerprint
 from autogtv.hardware import Hardware
-from autogtv.plan import Plan
+from autogtv.planning.recipes import Recipe
 
 ROUND_MINUTES = (2, 5, 10, 20, 30, 60, 120, 240, 480)
 # A hundred passes of a mid-sized network.
@@ -15,6 +16,10 @@ FLOPS_PER_BODY_VOXEL = 100 * 5e5
 # Enough arithmetic to fill the longest default: slower devices get a shorter one, since their
 # users wait for it.
 FLOPS_FOR_LONG_DEFAULT = 5e12
+TIMING_SECONDS = 2.0
+REPORT_SECONDS = 4.0
+SECONDS_TO_COMPARE = 120.0
+MIN_FOLD_SECONDS = 30.0
 FEW_PATIENTS = 60
 THICK_SLICE_RATIO = 5.0
 
@@ -33,7 +38,35 @@ def default_budget(fingerprint: Fingerprint, hardware: Hardware) -> tuple[float,
     return minutes * 60.0, f"enough for about a hundred passes over {size}"
 
 
-def recommend(fingerprint: Fingerprint, plans: Sequence[Plan]) -> tuple[Plan, str]:
+@dataclass(frozen=True)
+class Shares:
+    configurations: int
+    folds: int
+    fold_seconds: float
+
+
+def share_budget(
+    total: float, spent: float, configurations: int, folds: int, *, keep_all: bool
+) -> Shares:
+    """Splits a run's budget. ``spent`` went on reading the data once.
+
+    Several short models are worth less than one good one, so configurations go first, then folds.
+    """
+
+    def left(count: int) -> float:
+        # Preparing, selecting and reporting each read the data again.
+        reserve = spent + count * (TIMING_SECONDS + spent / 2) + REPORT_SECONDS
+        return max(total - spent - reserve, total / 4)
+
+    if not keep_all and left(configurations) / (configurations * folds) < SECONDS_TO_COMPARE:
+        configurations = 1
+    each = left(configurations) / configurations
+    folds = int(np.clip(each // MIN_FOLD_SECONDS, 1, folds))
+    return Shares(configurations, folds, max(1, round(each / folds)))
+
+
+def recommend(fingerprint: Fingerprint, recipes: Sequence[Recipe]) -> tuple[int, str]:
+    """The place of the one to train first, and why."""
     spacing = np.sort(fingerprint.median_spacing)
     wanted, reason = "unet", f"{len(fingerprint.patients)} patients can support its larger size"
     if spacing[2] > THICK_SLICE_RATIO * spacing[1] and min(fingerprint.median_shape) < 16:
@@ -43,7 +76,7 @@ def recommend(fingerprint: Fingerprint, plans: Sequence[Plan]) -> tuple[Plan, st
     elif len(fingerprint.patients) < FEW_PATIENTS:
         wanted = "dense"
         reason = f"it has few parameters to fit on {len(fingerprint.patients)} patients"
-    for plan in plans:
-        if plan.network.family == wanted:
-            return plan, reason
-    return plans[0], "it is the first that was asked for"
+    families = [recipe.network.family for recipe in recipes]
+    if wanted in families:
+        return families.index(wanted), reason
+    return 0, "it is the first that was asked for"

@@ -8,30 +8,30 @@ import numpy as np
 
 from autogtv.console import log
 from autogtv.errors import InputError, ProblemsError
-from autogtv.files import text_digest
 from autogtv.fingerprint import (
     PERCENTILES,
     CaseFacts,
     ChannelSummary,
-    FileStamp,
     Fingerprint,
     TargetSummary,
 )
 from autogtv.geometry import floats, ints
 from autogtv.io.cases import Case
-from autogtv.io.datasets import CASE_TABLE_FILE, SPLITS_FILE, Dataset, some
+from autogtv.io.datasets import SPLITS_FILE, Dataset, some
 from autogtv.io.images import read_grid
 from autogtv.machine import GB, main_memory_gb
 from autogtv.parallel import MAX_THREADS, map_cases
-from autogtv.plan import Units
+from autogtv.plan import Fold, Units
 from autogtv.planning.case_facts import examine_case
+from autogtv.planning.freshness import data_digest
+from autogtv.planning.holdout import held_out_cases
 from autogtv.planning.patients import group_cases, patients_from_names
 from autogtv.preprocessing.units import describe_units, modality_from_name
 
 BYTES_PER_VOXEL_READ = 16
 
 
-def take_fingerprint(dataset: Dataset) -> Fingerprint:
+def take_fingerprint(dataset: Dataset, holdout: str = "") -> Fingerprint:
     def examine(case: Case) -> CaseFacts | tuple[str, ...]:
         try:
             return examine_case(dataset, case)
@@ -42,42 +42,33 @@ def take_fingerprint(dataset: Dataset) -> Fingerprint:
     cases = [outcome for outcome in outcomes if isinstance(outcome, CaseFacts)]
     problems = [*dataset.problems]
     problems += [text for outcome in outcomes if isinstance(outcome, tuple) for text in outcome]
-    if len(cases) == len(outcomes) > 0:
-        problems += _absent_data(dataset, cases)
     problems += _mixed_units(dataset, cases)
     problems += _leaking_splits(dataset, cases)
     if problems:
         raise ProblemsError(str(dataset.folder), problems)
 
+    groups = group_cases(cases, dataset.patients or patients_from_names([c.name for c in cases]))
+    tested = held_out_cases(dataset, cases, groups, holdout)
+    digest = data_digest(dataset, cases, tested)
+    held_out = tuple(case for case in cases if case.name in tested)
+    cases = [case for case in cases if case.name not in tested]
+    if problems := list(_absent_data(cases)):
+        raise ProblemsError(str(dataset.folder), problems)
     labelled_images = [case.images[case.grid_channel] for case in cases]
-    patients = dataset.patients or patients_from_names([case.name for case in cases])
     return Fingerprint(
         name=dataset.name,
         folder=dataset.folder,
-        data_digest=_data_digest(dataset, [case.files for case in cases]),
+        data_digest=digest,
         median_spacing=floats(np.median([image.spacing for image in labelled_images], axis=0)),
         median_shape=ints(np.median([image.shape for image in labelled_images], axis=0)),
         channels=tuple(_channel(name, n, cases) for n, name in enumerate(dataset.channels)),
         targets=dataset.targets,
         target_summaries=tuple(_target(t.name, n, cases) for n, t in enumerate(dataset.targets)),
-        patients=group_cases(cases, patients),
-        splits=dataset.splits,
+        patients=tuple(group for group in groups if group[0] not in tested),
+        splits=_without(dataset.splits, tested),
         cases=tuple(cases),
-    )
-
-
-def check_unchanged(dataset: Dataset, fingerprint: Fingerprint) -> None:
-    known = {case.name: case.files for case in fingerprint.cases}
-    changed = sorted(set(known) ^ {case.name for case in dataset.cases})
-    changed += [c.name for c in dataset.cases if c.name in known and _differs(c, known[c.name])]
-    if not changed and _data_digest(dataset, list(known.values())) == fingerprint.data_digest:
-        return
-    what = (
-        f"case {some(changed)}" if changed else f"dataset.json, {SPLITS_FILE} or {CASE_TABLE_FILE}"
-    )
-    raise InputError(
-        f"{dataset.name} has changed since it was planned: {what}. Run 'autogtv plan "
-        f"{dataset.name}' again. Models that are already trained are kept."
+        holdout=holdout,
+        held_out=held_out,
     )
 
 
@@ -92,22 +83,9 @@ def cases_at_once(cases: Sequence[Case]) -> int:
     return min(MAX_THREADS, int(main_memory_gb() * GB / 2 / need))
 
 
-def _differs(case: Case, stamps: Sequence[FileStamp]) -> bool:
-    return len(case.files) != len(stamps) or any(
-        not path.is_file() or FileStamp.of(path, stamp).digest != stamp.digest
-        for path, stamp in zip(case.files, stamps, strict=True)
-    )
-
-
-def _data_digest(dataset: Dataset, stamps: Sequence[Sequence[FileStamp]]) -> str:
-    return text_digest(
-        dataset.channels,
-        [(target.name, target.values, target.written_as) for target in dataset.targets],
-        [(fold.train, fold.val) for fold in dataset.splits],
-        sorted(dataset.patients.items()),
-        [case.name for case in dataset.cases],
-        [stamp.digest for case in stamps for stamp in case],
-    )
+def _without(splits: Sequence[Fold], names: set[str]) -> tuple[Fold, ...]:
+    sides = [[[n for n in side if n not in names] for side in (f.train, f.val)] for f in splits]
+    return tuple(Fold(train=tuple(train), val=tuple(val)) for train, val in sides if train)
 
 
 def _usual_units(number: int, cases: Sequence[CaseFacts]) -> Units:
@@ -127,7 +105,7 @@ def _mixed_units(dataset: Dataset, cases: Sequence[CaseFacts]) -> Iterator[str]:
                 )
 
 
-def _absent_data(dataset: Dataset, cases: Sequence[CaseFacts]) -> Iterator[str]:
+def _absent_data(cases: Sequence[CaseFacts]) -> Iterator[str]:
     if not any(any(case.targets) for case in cases):
         yield "every label file is empty, so there is nothing to learn."
     if not any(image.units for case in cases for image in case.images):
@@ -156,7 +134,7 @@ def _channel(name: str, number: int, cases: Sequence[CaseFacts]) -> ChannelSumma
         name=name,
         modality="CT" if (modality, units) == ("other", "HU") else modality,
         units=units,
-        blank_cases=len(blank),
+        blank_share=len(blank) / len(cases),
         values=tuple(np.median([image.values for image in images], axis=0).tolist()),
         target_values=tuple(np.median(in_target, axis=0).tolist()) if in_target else (),
     )

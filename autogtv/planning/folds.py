@@ -21,7 +21,7 @@ def plan_folds(fingerprint: Fingerprint, wanted: int) -> tuple[tuple[Fold, ...],
     names = np.array([case.name for case in fingerprint.cases])
     patient_of = {name: n for n, group in enumerate(fingerprint.patients) for name in group}
     groups = np.array([patient_of[name] for name in names])
-    volumes = [sum(t.volume_mm3 for t in case.targets if t) for case in fingerprint.cases]
+    volumes = [case.target_volume_mm3 for case in fingerprint.cases]
     # Each stratum is a run of cases of like size, just long enough to give one to every fold.
     rank = np.argsort(np.argsort(volumes, kind="stable"))
     strata = rank * (len(names) // count) // len(names)

@@ -1,5 +1,6 @@
 """How each channel's values are put before the network."""
 
+from autogtv.errors import InputError
 from autogtv.fingerprint import ChannelSummary
 from autogtv.plan import Channel, Window
 from autogtv.planning.recipes import Recipe
@@ -32,6 +33,11 @@ def plan_channel(summary: ChannelSummary, number: int, recipe: Recipe) -> tuple[
             f"{AIR_TO_BONE.low:g} to {AIR_TO_BONE.high:g} for air and bone"
         )
     if summary.modality in recipe.windows:
+        if summary.modality in ("CT", "PET") and not (absolute or raw):
+            raise InputError(
+                f"{recipe.name} sets windows in HU or SUV, and {summary.name} seems to be in "
+                f"{describe_units(summary.units, summary.modality)}. Convert its values."
+            )
         windows, reason = recipe.windows[summary.modality], "windows set by the recipe"
     channel = Channel(
         name=summary.name,
@@ -39,7 +45,7 @@ def plan_channel(summary: ChannelSummary, number: int, recipe: Recipe) -> tuple[
         modality=summary.modality,
         units=summary.units,
         z_score=not (absolute or raw),
-        may_be_blank=summary.blank_cases > 0,
+        may_be_blank=summary.blank_share >= 0.5,
         windows=windows,
     )
     return channel, reason

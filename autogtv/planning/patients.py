@@ -4,26 +4,36 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from autogtv.console import log
 from autogtv.fingerprint import CaseFacts
 
 Groups = tuple[tuple[str, ...], ...]
 
-_VISIT = re.compile(
-    r"(.*?\d.*?)[-_. ]+(?:(?:ses|session|scan|study|visit|tp|t|v|fx|fraction|week|wk|w|day|frame"
-    r"|phase|ct|plan)[-_. ]?\d+|ses-\w+|(?:pre|mid|post)(?:rt)?|baseline|follow-?up\d*"
-    r"|re(?:scan|plan|sim)\d*|(?:19|20)\d\d-?[01]\d-?[0-3]\d)",
-    re.IGNORECASE,
+_SURE_VISIT = (
+    r"(?:ses|session|visit|tp|fx|fraction|week|wk|day)[-_. ]?\d+|ses-\w+|(?:pre|mid|post)(?:rt)?"
+    r"|baseline|follow-?up\d*|re(?:scan|plan|sim)\d*|(?:19|20)\d\d-?[01]\d-?[0-3]\d"
 )
-MAX_GUESSED_VISITS = 10
+_LIKELY_VISIT = r"(?:scan|study|t|v|w|frame|phase|(?:cb)?ct|plan)[-_. ]?\d+"
+MAX_LIKELY_VISITS = 10
 
 
 def patients_from_names(names: Sequence[str]) -> dict[str, str]:
     """``HN07_scan1`` and ``HN07_week3`` are visits of ``HN07``."""
-    guesses = {name: found[1] if (found := _VISIT.fullmatch(name)) else name for name in names}
-    patients = set(guesses.values())
+
+    def without(visit: str) -> dict[str, str]:
+        pattern = re.compile(rf"(.*?\d.*?)[-_. ]+(?:{visit})", re.IGNORECASE)
+        return {name: found[1] if (found := pattern.fullmatch(name)) else name for name in names}
+
+    sure, likely = without(_SURE_VISIT), without(f"{_SURE_VISIT}|{_LIKELY_VISIT}")
+    patients = len(set(likely.values()))
     # In ``site1_scan001`` to ``site1_scan200`` the number tells patients apart, not visits.
-    plausible = len(patients) > 1 and len(patients) * MAX_GUESSED_VISITS >= len(names)
-    return guesses if plausible else {}
+    if likely == sure or (patients > 1 and patients * MAX_LIKELY_VISITS >= len(names)):
+        return likely
+    log.warning(
+        f"names such as {names[-1]} are taken to be different patients. If they are scans of one, "
+        "list the patients in cases.csv, or validation scores will be too high."
+    )
+    return sure
 
 
 def group_cases(cases: Sequence[CaseFacts], patients: Mapping[str, str]) -> Groups:

@@ -2,34 +2,35 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, replace
+from math import ceil, prod
 
 import numpy as np
 
 from autogtv.documents import validate
 from autogtv.durations import format_duration
+from autogtv.errors import InputError
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import as_xyz
-from autogtv.hardware import Hardware, Timing
+from autogtv.hardware import Hardware
 from autogtv.machine import GB
-from autogtv.plan import Estimate, Inference, Optimizer, Plan
+from autogtv.plan import Estimate, Optimizer, Plan
 from autogtv.planning.anatomy import Anatomy, measure_anatomy
 from autogtv.planning.folds import plan_folds
 from autogtv.planning.normalisation import plan_channel
+from autogtv.planning.ranges import training_ranges
 from autogtv.planning.recipes import Recipe, given
 from autogtv.planning.sides import sided_targets
 from autogtv.planning.sizing import STEP_IN_FORWARD_PASSES, USABLE_MEMORY_SHARE, Size, Sizer
 from autogtv.planning.variation import plan_augmentation
 from autogtv.preprocessing.body import body_channel
 
-START_SECONDS = 4.0
-FILE_SECONDS_PER_VOXEL = 3e-8
-MAX_OVERHEAD_SHARE = 0.5
-MIRROR_BUDGET_SHARE = 0.05
 MIN_STEPS = 10
+MAX_VALIDATIONS = 100
 BYTES_PER_SCAN_VOXEL = 12
 BYTES_PER_WORKING_VALUE = 4
+# Targets are kept in boxes, which together seldom fill more than a few scans.
+MAX_MAPS_IN_MEMORY = 4
 CUDA_CONTEXT_GB = 1.0
 
 SET_BY_RECIPE = "set by the recipe"
@@ -48,6 +49,10 @@ class Request:
     seed: int = 0
 
     @property
+    def fixed_steps(self) -> bool:
+        return bool(self.recipe.steps or self.recipe.epochs)
+
+    @property
     def anatomy(self) -> Anatomy:
         units = [self.fingerprint.channels[number].units for number in self.channels]
         return measure_anatomy(self.fingerprint, self.channels[body_channel(units)])
@@ -61,29 +66,39 @@ def draft_plan(request: Request) -> Plan:
     channels = [channel for channel, _ in planned]
     planes = len(channels) + len(targets)
 
-    def host_memory_gb(spacing: Sequence[float]) -> float:
-        working = prod(anatomy.largest_body / spacing + 2) * (planes + 2) * BYTES_PER_WORKING_VALUE
-        scan = anatomy.largest_scan_voxels * BYTES_PER_SCAN_VOXEL
-        return float(hardware.idle_memory_gb + (working + scan) / GB)
+    inputs = sum(len(channel.windows) for channel in channels)
+
+    def scans_gb(spacing: Sequence[float]) -> float:
+        """Main memory for one scan on its own grid and on the network's."""
+        maps = len(channels) + min(len(targets), MAX_MAPS_IN_MEMORY) + 2
+        working = prod(anatomy.largest_body / spacing + 2) * maps * BYTES_PER_WORKING_VALUE
+        return float(working + anatomy.largest_scan_voxels * BYTES_PER_SCAN_VOXEL) / GB
 
     memory = min(request.memory_gb or np.inf, USABLE_MEMORY_SHARE * hardware.memory_gb)
-    memory -= (
-        host_memory_gb(recipe.spacing or anatomy.spacing.tolist())
-        if hardware.is_cpu
-        else CUDA_CONTEXT_GB
-    )
-    inputs = sum(len(channel.windows) for channel in channels)
+    memory -= hardware.idle_memory_gb if hardware.is_cpu else CUDA_CONTEXT_GB
     sizer = Sizer(anatomy, recipe, hardware, inputs, len(targets), planes, memory)
     size = sizer.fit(request.budget_seconds)
+    if hardware.is_cpu and size.memory_gb + scans_gb(size.spacing) > memory:
+        if scans_gb(size.spacing) >= memory:
+            needed = hardware.idle_memory_gb + scans_gb(size.spacing)
+            raise InputError(
+                f"reading the largest scan takes {needed:.1f} GB. Give a higher --memory, or use "
+                "a machine with more."
+            )
+        sizer = replace(sizer, memory_gb=memory - scans_gb(size.spacing))
+        size = sizer.fit(request.budget_seconds)
 
     voxels = size.batch * prod(size.patch)
     step_seconds = STEP_IN_FORWARD_PASSES * size.cost.flops * voxels / hardware.flops
-    steps = recipe.steps or max(MIN_STEPS, int(request.budget_seconds / step_seconds))
+    folds, why_folds = plan_folds(fingerprint, recipe.folds)
+    epoch = ceil(np.mean([len(f.train) for f in folds] or len(fingerprint.cases)) / size.batch)
+    steps = recipe.steps or (recipe.epochs or 0) * epoch
+    steps = steps or max(MIN_STEPS, int(request.budget_seconds / step_seconds))
     patches_a_case = 1 if sizer.slice_axis is None else max(anatomy.target_extent / size.spacing)
     passes = steps * size.batch / patches_a_case / len(fingerprint.cases)
     sided = sided_targets(fingerprint)
     augmentation, reasons = plan_augmentation(fingerprint, size.spacing, passes, sided)
-    folds, reasons["folds"] = plan_folds(fingerprint, recipe.folds)
+    reasons["folds"] = why_folds
     if given(recipe.augmentation):
         reasons["augmentation"] = SET_BY_RECIPE
     if "mirror_axes" in given(recipe.augmentation):
@@ -98,7 +113,7 @@ def draft_plan(request: Request) -> Plan:
     estimate = Estimate(
         budget_seconds=request.budget_seconds,
         step_seconds=step_seconds,
-        memory_gb=round(host_memory_gb(size.spacing) + size.memory_gb + 0.005, 2),
+        memory_gb=round(hardware.idle_memory_gb + scans_gb(size.spacing) + size.memory_gb, 2),
         device_memory_gb=0 if hardware.is_cpu else round(size.memory_gb + CUDA_CONTEXT_GB, 2),
     )
     optimizer = Optimizer(weight_decay=0.01, frozen_norm_share=0.2)
@@ -129,50 +144,12 @@ def draft_plan(request: Request) -> Plan:
         "optimizer": optimizer.changed(**given(recipe.optimizer)),
         "loss": recipe.loss,
         "inference": recipe.inference,
+        "keep_best_every": max(epoch, steps // MAX_VALIDATIONS) if recipe.keep_best else None,
+        "ranges": training_ranges(fingerprint),
         "data_digest": fingerprint.data_digest,
         "folds": folds,
     }
     return validate(Plan, content, f"the plan for {recipe.name}")
-
-
-def fit_budget(draft: Plan, request: Request, timing: Timing) -> Plan:
-    """Sets the steps so that starting, training and validating together take the budget."""
-    budget, recipe, anatomy = request.budget_seconds, request.recipe, request.anatomy
-    cases = np.mean([len(fold.val) for fold in draft.folds] or [0])
-    excess = np.maximum(anatomy.body / draft.spacing - draft.patch_size, 0)
-    stride = np.maximum(1, np.multiply(draft.patch_size, draft.inference.tile_step))
-    one_pass = cases * prod(np.ceil(excess / stride) + 1) * timing.tile_seconds
-    inference, mirroring = _plan_inference(draft, recipe, one_pass / budget)
-    files = cases * anatomy.largest_scan_voxels * FILE_SECONDS_PER_VOXEL
-    overhead = START_SECONDS + files + one_pass * 2 ** len(inference.mirror_axes)
-    training = budget - min(overhead, MAX_OVERHEAD_SHARE * budget)
-    steps = recipe.steps or max(MIN_STEPS, int(float(f"{training / timing.step_seconds:.3g}")))
-    reason = (
-        f"a step takes {timing.step_seconds * 1000:.0f} ms here, and starting and validating about "
-        f"{format_duration(overhead)} of the {format_duration(budget)}"
-    )
-    if recipe.steps:
-        budget = round(overhead + steps * timing.step_seconds)
-        reason = f"{SET_BY_RECIPE}; they take about {format_duration(budget)} here"
-    return draft.changed(
-        steps=steps,
-        inference=inference,
-        estimate=draft.estimate.changed(budget_seconds=budget, step_seconds=timing.step_seconds),
-        reasons={**draft.reasons, "steps": reason, "inference": mirroring},
-    )
-
-
-def _plan_inference(draft: Plan, recipe: Recipe, pass_share: float) -> tuple[Inference, str]:
-    """``pass_share`` is the part of the budget that validating without mirrors takes."""
-    if "mirror_axes" in given(recipe.inference):
-        return recipe.inference, SET_BY_RECIPE
-    axes = tuple(a for a in draft.augmentation.mirror_axes if a != draft.network.slice_axis)
-    if not axes:
-        return recipe.inference, "the model is not trained on mirror images"
-    while axes and pass_share * 2 ** len(axes) > MIRROR_BUDGET_SHARE:
-        axes = axes[1:]
-    reason = f"as many mirrors as keep validation under {MIRROR_BUDGET_SHARE:.0%} of the budget"
-    return recipe.inference.changed(mirror_axes=axes), reason
 
 
 def _size_reasons(sizer: Sizer, size: Size, budget_seconds: float) -> dict[str, str]:
@@ -197,7 +174,9 @@ def _size_reasons(sizer: Sizer, size: Size, budget_seconds: float) -> dict[str, 
         "batch_size": SET_BY_RECIPE
         if recipe.batch_size
         else "what time and memory leave after the patch",
-        "topology": "axes of like spacing are halved while they have 8 voxels or more",
+        "topology": SET_BY_RECIPE
+        if recipe.network.sizes[size.rank].stride
+        else "axes of like spacing are halved while they have 8 voxels or more",
         "width": f"size {size.rank + 1} of {sizes}: the widest that leaves enough steps in {means}"
         if sizes > 1
         else SET_BY_RECIPE,

@@ -3,7 +3,7 @@
 import tomllib
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveInt, model_validator
 
@@ -20,21 +20,29 @@ from autogtv.plan import (
     Sizes,
     Spacing,
     Window,
+    configuration_name,
 )
 
 DEFAULT_RECIPES = ("3d_dense", "3d_unet", "2d_ddnn")
 
 
 class NetworkSize(Record):
-    """Width and layers of each level, finest first. A small patch uses only the first levels."""
+    """Width and layers of each level, finest first. A small patch uses only the first levels.
+
+    With ``stride``, all levels are used, each that much coarser than the one before.
+    """
 
     widths: tuple[PositiveInt, ...] = Field(min_length=2)
     layers: tuple[PositiveInt, ...]
+    stride: Sizes | None = None
+    kernels: tuple[Literal[1, 3, 5, 7], ...] | None = None
 
     @model_validator(mode="after")
     def _lengths_agree(self) -> Self:
-        if len(self.widths) != len(self.layers):
-            raise ValueError("widths and layers need one entry for each level")
+        if not len(self.widths) == len(self.layers) == len(self.kernels or self.widths):
+            raise ValueError("widths, layers and kernels need one entry for each level")
+        if self.kernels and not self.stride:
+            raise ValueError("kernels can be set only together with stride")
         return self
 
 
@@ -52,17 +60,25 @@ class Recipe(Record):
 
     name: ConfigurationName
     network: NetworkRecipe
-    spacing: Spacing | None = None
+    spacing: Spacing | Literal["scans"] | None = None
     patch_size: Sizes | None = None
     batch_size: PositiveInt | None = None
     steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    keep_best: bool = False
     folds: int = Field(5, ge=2)
     target_share: Share = 0.5
-    windows: dict[Modality, tuple[Window, ...]] = {}
+    windows: dict[Modality, Annotated[tuple[Window, ...], Field(min_length=1)]] = {}
     augmentation: Augmentation = Augmentation()
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     inference: Inference = Inference()
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
 
 
 def given(table: Record) -> dict[str, Any]:
@@ -76,6 +92,12 @@ def shipped_recipes() -> list[str]:
 
 def load_recipe(wanted: str | Path) -> Recipe:
     """A shipped recipe by name, or a TOML file. The configuration is named after the file."""
+    settings = _read(wanted)
+    settings.setdefault("name", configuration_name(Path(wanted).stem))
+    return validate(Recipe, settings, wanted)
+
+
+def _read(wanted: str | Path) -> dict[str, Any]:
     path = Path(wanted)
     if str(wanted) in shipped_recipes():
         content = files("autogtv.planners").joinpath(f"{wanted}.toml").read_bytes()
@@ -90,4 +112,15 @@ def load_recipe(wanted: str | Path) -> Recipe:
         settings = tomllib.loads(content.decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{wanted} is not valid TOML in UTF-8: {error}.") from error
-    return validate(Recipe, {"name": "_".join(path.stem.split()), **settings}, wanted)
+    base = settings.pop("based_on", None)
+    if base is None:
+        return settings
+    if base not in shipped_recipes():
+        raise InputError(f"{wanted}: based_on must be one of {', '.join(shipped_recipes())}.")
+    merged = _read(base)
+    if {"steps", "epochs"} & set(settings):
+        merged = {key: value for key, value in merged.items() if key not in ("steps", "epochs")}
+    for key, value in settings.items():
+        by_key = key != "network" and isinstance(value, dict) and key in merged
+        merged[key] = merged[key] | value if by_key else value
+    return merged

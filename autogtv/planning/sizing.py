@@ -81,7 +81,8 @@ class Sizer:
         spacing, voxels = self.anatomy.spacing, self.anatomy.body / self.anatomy.spacing
         others: tuple[Axis, ...] = ("y", "x")
         for number, axis in enumerate(others, 1):
-            if spacing[number] > 1.5 * np.delete(spacing, number).max() or voxels[number] < 2:
+            thick = spacing[number] > 1.5 * np.delete(spacing, number).max() or voxels[number] < 2
+            if self.recipe.patch_size[number] == 1 if self.recipe.patch_size else thick:
                 return axis
         return "z"
 
@@ -143,12 +144,13 @@ class Sizer:
             self.recipe.network, widths, spacing, patch, self.slice_axis, exact_patch=bool(fixed)
         )
         stride = np.array(network.total_stride)
-        patch = stride * np.maximum(1, np.round(patch / stride))
+        patch = patch if fixed else stride * np.maximum(1, np.round(patch / stride))
         cost = _cost(network.model_dump_json(), self.inputs, self.targets)
         return floats(spacing), ints(patch), network, cost
 
     def _finest(self) -> Array:
-        return np.array(self.recipe.spacing or self.anatomy.spacing)
+        fixed = self.recipe.spacing
+        return np.array(fixed) if isinstance(fixed, tuple) else self.anatomy.spacing.round(4)
 
     def _view(self) -> Array:
         wanted = np.maximum(CONTEXT * self.anatomy.target_extent, MIN_VIEW_MM)
@@ -164,7 +166,7 @@ class Sizer:
         while prod((self._view() / np.maximum(finest, side))[self.seen]) > voxels:
             side *= 1.02
         side = float(f"{min(side, self.coarsest_mm):.2g}")
-        return np.where(side > 1.25 * finest, side, finest.round(4))
+        return np.where(side > 1.25 * finest, side, finest)
 
     def _patch(self, spacing: Array, voxels: float) -> Array:
         """The view, scaled to ``voxels`` but no larger than the body."""

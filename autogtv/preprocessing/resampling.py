@@ -29,8 +29,6 @@ def resample(volume: Volume, grid: Grid, outside: float = 0.0) -> Array:
 
 def resample_labels(labels: Volume, grid: Grid) -> Array:
     """The nearest label at each voxel of ``grid``."""
-    if labels.grid == grid:
-        return labels.array
     return _sample(to_itk(labels), grid, sitk.sitkNearestNeighbor, 0, sitk.sitkUnknown)
 
 

@@ -1,61 +1,66 @@
-"""From probabilities on the network's grid to a label map on the scan's own."""
+"""From probabilities on the networks' grids to a label map on the scan's own."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from math import prod
 
 import numpy as np
 
 from autogtv.geometry import Array, Box, Boxed, Grid, Volume
 from autogtv.preprocessing.resampling import resample
-from autogtv.targets import Target, are_exclusive, label_dtype
+from autogtv.probabilities import CERTAIN, Probabilities
+from autogtv.targets import Target, are_exclusive, enclosing, label_dtype
 
 THRESHOLD = 0.5
-CANNOT_WIN = 0.05
 SLAB_VOXELS = 2**23
 
 
-def restore_labels(
-    targets: Sequence[Target], maps: Sequence[Boxed | None], certain: int, working: Grid, grid: Grid
-) -> Volume:
-    """``maps`` lie on ``working`` and count probability 1 as ``certain``.
+def mean_probability(members: Sequence[Probabilities], target: int, grid: Grid) -> Boxed | None:
+    """The members' mean on ``grid``, from 0 to 1, inside the box where any of them sees it."""
+    volumes = [volume for member in members if (volume := member[target])]
+    boxes = [box for volume in volumes if (box := grid.cover(volume.grid).overlap(grid.box))]
+    if not boxes:
+        return None
+    box = reduce(Box.union, boxes)
+    total = reduce(np.add, (resample(volume, grid.crop(box)) for volume in volumes))
+    return Boxed(box, total / (CERTAIN * len(members)))
 
-    Probabilities are interpolated before they are cut, so a coarse model gives a smooth contour.
-    Only the box in which a target can win is resampled, a slab at a time.
+
+def restore_labels(
+    targets: Sequence[Target],
+    members: Sequence[Probabilities],
+    grid: Grid,
+    *,
+    clip_nested: bool = False,
+) -> Volume:
+    """Probabilities are interpolated before they are cut, so a coarse model gives a smooth contour.
+
+    Where an inner target reaches out of its outer one, the outer grows; with ``clip_nested`` the
+    inner is cut back instead.
     """
-    likely = [
-        (target, volume)
-        for target, found in zip(targets, maps, strict=True)
-        if found and (volume := _likely_part(found, certain * CANNOT_WIN, working))
-    ]
     labels = np.zeros(grid.shape, label_dtype(targets))
-    decide = _most_likely if are_exclusive(targets) else _painted_in_order
     depth = max(1, SLAB_VOXELS // prod(grid.shape[1:]))
     for first in range(0, grid.shape[0], depth):
         slab = Box((first, 0, 0), (min(first + depth, grid.shape[0]), *grid.shape[1:]))
-        decide(labels[slab.slices], _on_grid(likely, certain, grid.crop(slab)))
+        parts = _parts(targets, members, grid.crop(slab))
+        if are_exclusive(targets):
+            _most_likely(labels[slab.slices], parts)
+            continue
+        for target, place, probability in parts:
+            part, inside = labels[slab.slices][place], probability > THRESHOLD
+            if clip_nested and (outer := enclosing(target, targets)):
+                inside &= outer.mask(part)
+            part[inside] = target.written_as
     return Volume(labels, grid)
 
 
 Parts = Iterator[tuple[Target, tuple[slice, ...], Array]]
 
 
-def _likely_part(found: Boxed, floor: float, working: Grid) -> Volume | None:
-    box = Box.around(found.values > floor)
-    if box is None:
-        return None
-    box = box.grown(1).overlap(Box.of_shape(found.values.shape)) or box
-    return Volume(found.values, working.crop(found.box)).crop(box)
-
-
-def _on_grid(likely: Sequence[tuple[Target, Volume]], certain: int, grid: Grid) -> Parts:
-    for target, volume in likely:
-        if box := grid.cover(volume.grid).overlap(grid.box):
-            yield target, box.slices, resample(volume, grid.crop(box)) / certain
-
-
-def _painted_in_order(labels: Array, parts: Parts) -> None:
-    for target, place, probability in parts:
-        labels[place][probability > THRESHOLD] = target.written_as
+def _parts(targets: Sequence[Target], members: Sequence[Probabilities], grid: Grid) -> Parts:
+    for index, target in enumerate(targets):
+        if found := mean_probability(members, index, grid):
+            yield target, found.box.slices, found.values
 
 
 def _most_likely(labels: Array, parts: Parts) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 
 from autogtv.geometry import Array
 from autogtv.plan import Modality, Units
+from autogtv.preprocessing.body import TISSUE_ABOVE_HU
 
 SAMPLE_SIZE = 200_000
 # No tissue keeps an SUV of 200 over a hundredth of a scan; in Bq/ml, resting muscle is above it.
 MAX_COMMON_SUV = 200.0
 MIN_SUV = -5.0
+TISSUE_ABOVE_SUV = 0.1
 
 _NAMES: dict[Modality, str] = {
     "CT": r"(cb|ce|nc|p|kv|plan|planning)?ct(res|a)?\d*|hu",
@@ -38,7 +40,7 @@ def value_sample(array: Array) -> Array:
     """Voxels from all over the scan, sorted. The same scan gives the same sample."""
     if array.size > SAMPLE_SIZE:
         places = np.sort(np.random.default_rng(0).integers(array.size, size=SAMPLE_SIZE))
-        array = array[np.unravel_index(places, array.shape)]
+        array = np.append(array[np.unravel_index(places, array.shape)], array.max())
     return np.sort(array.astype(np.float32), axis=None)
 
 
@@ -51,19 +53,33 @@ def find_units(sample: Array, modality: Modality) -> Units:
     # Air is a peak: more of the scan lies there than in the whole range up to fat.
     has_air = share(-1100, -900) > max(0.005, share(-900, -300)) and share(-200, 200) > 0.005
     if modality == "CT":
-        if share(850, 1200) > max(0.005, 2 * share(300, 850)) and share(-950, -300) < 1e-3:
+        # With the offset, soft tissue is a peak near 1024, where bone gives only a slope.
+        at_offset, fat = share(850, 1200), share(-200, -20)
+        if at_offset > max(0.005, (5 if has_air else 2) * share(300, 850)):
             return "HU+1024"
-        # A crop may hold no air, but then it holds fat, or values that fit no 8-bit picture.
-        spans_tissue = sample[0] < -20 or sample[-1] > 255
-        return "HU" if has_air or (spans_tissue and share(-200, 300) > 0.2) else "arbitrary"
+        # A crop may hold no air, but then some fat. MR and PET have no such negative values.
+        return "HU" if has_air or fat > max(0.002, at_offset / 5) else "arbitrary"
     if has_air:
         return "HU"
     if modality == "PET":
         uptake = sample[sample > 0]
         in_range = uptake.size == 0 or np.quantile(uptake, 0.99) < MAX_COMMON_SUV
-        return "SUV" if in_range and share(-np.inf, MIN_SUV) < 0.01 else "arbitrary"
+        # Some reconstructions give negative noise, but never in most of a scan, as a z-score does.
+        # A maximum of exactly 1 comes from scaling.
+        negative = share(-np.inf, MIN_SUV) > 0.01 or share(-np.inf, -0.05) > 0.4
+        return "SUV" if in_range and not negative and sample[-1] != 1 else "arbitrary"
     return "arbitrary"
 
 
+def typical_value(sample: Array, units: Units) -> float:
+    """The median of tissue, which does not depend on how much air the scan holds."""
+    tissue = sample[sample > (TISSUE_ABOVE_HU if units == "HU" else TISSUE_ABOVE_SUV)]
+    return round(float(np.median(tissue)), 3) if tissue.size else 0.0
+
+
 def describe_units(units: Units, modality: Modality) -> str:
-    return "Bq/ml or counts" if (units, modality) == ("arbitrary", "PET") else _ADVICE[units]
+    return (
+        "Bq/ml, counts or scaled values"
+        if (units, modality) == ("arbitrary", "PET")
+        else _ADVICE[units]
+    )

@@ -19,21 +19,18 @@ MAX_WORKERS = 6
 CORES_PER_WORKER_ON_CPU = 8
 
 
-def default_workers(device: torch.device) -> int:
-    spare = (
-        usable_cores() // CORES_PER_WORKER_ON_CPU if device.type == "cpu" else usable_cores() - 1
-    )
-    return min(spare, MAX_WORKERS)
+def usable_workers(device: torch.device, wanted: int | None = None) -> int:
+    method = multiprocessing.get_start_method(allow_none=True)
+    # A spawned worker would run the user's script again, unless it has a main guard.
+    if (method or multiprocessing.get_all_start_methods()[0]) != "fork":
+        return 0
+    cores = usable_cores()
+    spare = cores // CORES_PER_WORKER_ON_CPU if device.type == "cpu" else cores - 1
+    return min(spare, MAX_WORKERS) if wanted is None else wanted
 
 
 def load_batches(sampler: PatchSampler, first: int, workers: int) -> Generator[Batch, None, None]:
     """The same batches for any number of workers. Close the generator to end them."""
-    methods = (
-        multiprocessing.get_start_method(allow_none=True),
-        *multiprocessing.get_all_start_methods(),
-    )
-    # A spawned worker would run the user's script again, unless it has a main guard.
-    workers *= next(filter(None, methods)) == "fork"
     loader = _StepLoader(sampler, first, max(workers, 1))
     source = (
         MultiThreadedAugmenter(loader, None, workers, wait_time=0.005)

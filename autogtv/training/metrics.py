@@ -34,7 +34,7 @@ class MetricsLog:
     def add(self, loss_and_dice: Tensor) -> None:
         self._pending.append(loss_and_dice)
 
-    def write_row(self, step: int, learning_rate: float) -> float:
+    def write_row(self, step: int, learning_rate: float, validation_dice: float | None) -> float:
         """Logs the mean since the last row, and returns its loss."""
         loss, *dice = torch.stack(self._pending).mean(dim=0).tolist()
         self._pending = []
@@ -45,6 +45,7 @@ class MetricsLog:
                 "learning_rate": round(learning_rate, 8),
                 "loss": round(loss, 5),
                 "soft_dice": {n: round(d, 4) for n, d in zip(self.names, dice, strict=True)},
+                **({} if validation_dice is None else {"validation_dice": validation_dice}),
             }
         )
         write_text(self.path, "".join(json.dumps(row) + "\n" for row in self.rows))

@@ -94,6 +94,9 @@ class PatchSampler:
                 if not flat[plane].any():
                     warp = warp @ _rotation(plane, np.radians(random.uniform(-limit, limit)))
             warp = warp * np.where(flat, 1, ranges.zoom ** random.uniform(-1, 1))
+        if ranges.quarter_turns:
+            plane = np.flatnonzero(~flat)[-2:].tolist()
+            warp = warp @ _rotation(plane, random.integers(4) * np.pi / 2).round()
         for axis in axis_numbers(ranges.mirror_axes):
             warp[:, axis] *= random.choice([-1, 1])
         spacing = np.array(self.plan.spacing)

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 
 from autogtv.console import log, progress
+from autogtv.devices import explaining_memory, usable_precision
 from autogtv.errors import TrainingError
 from autogtv.model_folder import FoldFolder
 from autogtv.networks.weights import save_tensors
 from autogtv.plan import Plan
+from autogtv.training.best import BestWeights, Judge
 from autogtv.training.checkpoints import remove_checkpoints, restore_checkpoint, save_checkpoint
 from autogtv.training.learner import Learner
-from autogtv.training.loading import default_workers, load_batches
+from autogtv.training.loading import load_batches, usable_workers
 from autogtv.training.metrics import MetricsLog
 from autogtv.training.sampling import CaseSource, PatchSampler
 
@@ -33,30 +35,34 @@ def train_fold(
     fold: FoldFolder,
     device: torch.device,
     workers: int | None = None,
+    judge: Judge | None = None,
 ) -> float:
     """Trains from the last checkpoint on and writes the weights. Returns the seconds it took.
 
-    On the CPU the weights depend only on the plan, its seed and the cases.
+    On the CPU the weights depend only on the plan, its seed and the cases. With a ``judge`` and
+    the plan's ``keep_best_every``, they are the best that it saw and not the last.
     """
     sampler = PatchSampler(plan, cases)
-    workers = default_workers(device) if workers is None else workers
-    try:
-        learner = Learner(plan, device)
+    workers = usable_workers(device, workers)
+    best = BestWeights(fold.best_weights, judge) if judge and plan.keep_best_every else None
+    with explaining_memory(device, "plan again with a lower --memory"):
         try:
-            return _train(learner, sampler, fold, workers)
+            return _train(Learner(plan, device), sampler, fold, workers, best)
         except DivergedError as error:
-            if learner.precision == "float32":
+            if usable_precision(plan.precision, device) == "float32":
                 raise
             log.warning(f"{error} Trying again from the last checkpoint, in float32.")
-        return _train(Learner(plan, device, "float32"), sampler, fold, workers)
-    except torch.OutOfMemoryError as error:
-        raise TrainingError(
-            f"{device} ran out of memory. Close other programs that use it and train again to "
-            "resume, or plan again with a lower --memory."
-        ) from error
+    with explaining_memory(device, "plan with a lower --memory: float32 needs more than planned"):
+        return _train(Learner(plan, device, "float32"), sampler, fold, workers, best)
 
 
-def _train(learner: Learner, sampler: PatchSampler, fold: FoldFolder, workers: int) -> float:
+def _train(
+    learner: Learner,
+    sampler: PatchSampler,
+    fold: FoldFolder,
+    workers: int,
+    best: BestWeights | None,
+) -> float:
     plan = learner.plan
     metrics = MetricsLog(plan, fold.metrics)
     first = restore_checkpoint(fold.path, learner, metrics)
@@ -71,15 +77,21 @@ def _train(learner: Learner, sampler: PatchSampler, fold: FoldFolder, workers: i
     ):
         for done, batch in enumerate(batches, first + 1):
             metrics.add(learner.learn(batch, done - 1))
-            if done % log_every == 0 or done == plan.steps:
-                note = f"loss {metrics.write_row(done, learner.learning_rate):.3f}"
+            last, score = done == plan.steps, None
+            if best and (last or done % (plan.keep_best_every or 1) == 0):
+                _check_finite(learner, done)
+                score = best.offer(learner.model)
+            if last or done % log_every == 0 or score is not None:
+                note = f"loss {metrics.write_row(done, learner.learning_rate, score):.3f}"
                 _check_finite(learner, done)
             if metrics.seconds - saved_at >= pause:
                 _check_finite(learner, done)
                 save_checkpoint(fold.path, learner, done, metrics)
                 saved_at = metrics.seconds
             advance(note)
-    save_tensors(fold.weights, learner.model.state_dict(), plan=plan.digest)
+    weights = best.weights() if best else learner.model.state_dict()
+    save_tensors(fold.weights, weights, plan=plan.digest)
+    fold.best_weights.unlink(missing_ok=True)
     remove_checkpoints(fold.path)
     return metrics.seconds
 

@@ -8,13 +8,14 @@ from autogtv.durations import parse_budget
 from autogtv.evaluation.overlap import dice_scores
 from autogtv.files import atomic, write_text
 from autogtv.io.cases import read_single
-from autogtv.io.datasets import DESCRIPTION_FILE
+from autogtv.io.datasets import DESCRIPTION_FILE, open_dataset
 from autogtv.io.images import write_volume
 from autogtv.model_folder import Validation
 from autogtv.parallel import map_cases
 from autogtv.phantoms import NODES, PRIMARY, make_phantom
 from autogtv.workflows.planning import plan_dataset
 from autogtv.workflows.prediction import predict
+from autogtv.workflows.reporting import write_report
 from autogtv.workflows.summaries import validation_text
 from autogtv.workflows.training import train
 from autogtv.workspace import Workspace
@@ -27,24 +28,29 @@ NOTICE = "These are generated phantoms, not patients: the scores say nothing of 
 def run_demo(
     *, budget: str | float = "1m", device: str | None = None, workspace: str | Path | None = None
 ) -> Validation:
-    """Generates phantoms, then plans, trains and predicts. Returns the Dice on unseen phantoms."""
-    seconds = parse_budget(budget)
-    folder = Workspace.at(workspace).path / "phantoms" / DATASET
+    """Generates phantoms, then plans, trains, predicts and reports. Returns Dice on unseen ones."""
+    seconds, space = parse_budget(budget), Workspace.at(workspace)
+    folder = space.path / "phantoms" / DATASET
     log.info(f"Generating head-and-neck PET/CT phantoms in {folder}\n{NOTICE}\n")
     write_phantoms(folder, training=20, test=4)
-    planned = plan_dataset(
-        folder, budget=seconds, device=device, planners=[CONFIGURATION], workspace=workspace
-    )
+    earlier = space.state() if space.state_file.exists() else None
+    try:
+        plan_dataset(
+            folder, budget=seconds, device=device, planners=[CONFIGURATION], workspace=workspace
+        )
+    finally:
+        if earlier:  # Later commands must not contour patients with a model of phantoms.
+            earlier.save(space.state_file)
     log.info("")
-    model = train(CONFIGURATION, 0, dataset=DATASET, workspace=workspace).model
+    model = train(CONFIGURATION, 0, dataset=DATASET, workspace=workspace, advise=False).model
     log.info("")
-    dice = {}
+    targets, dice = open_dataset(folder).targets, {}
     for name, path in predict(model=model, device=device, workspace=workspace).items():
         truth = read_single(folder / "labelsTs" / path.name)
-        dice[name] = dice_scores(truth.array, read_single(path).array, planned.fingerprint.targets)
+        dice[name] = dice_scores(truth.array, read_single(path).array, targets)
     scores = Validation(dice=dice)
-    log.info(f"\nDice on {len(dice)} unseen phantoms:\n{validation_text(scores)}\n{NOTICE}")
-    log.info("Next, with your own data: autogtv plan DATASET")
+    log.info(f"\nDice on {len(dice)} unseen phantoms:\n{validation_text(scores)}\n{NOTICE}\n")
+    write_report(device=device, dataset=DATASET, workspace=workspace)
     return scores
 
 
@@ -63,7 +69,7 @@ def write_phantoms(folder: Path, training: int, test: int) -> None:
 
     map_cases(write_case, range(training + test), "generating")
     description = {
-        "description": NOTICE,
+        "notice": NOTICE,
         "channel_names": {"0": "CT", "1": "PET"},
         "labels": {"background": 0, "GTVp": PRIMARY, "GTVn": NODES},
         "numTraining": training,

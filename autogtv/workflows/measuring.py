@@ -19,7 +19,7 @@ from platformdirs import user_cache_path
 from pydantic import JsonValue
 
 from autogtv.console import log
-from autogtv.devices import autocast, reduced_precision, synchronize, tune
+from autogtv.devices import autocast, explaining_memory, reduced_precision, synchronize, tune
 from autogtv.documents import Document, Record
 from autogtv.errors import InputError
 from autogtv.files import text_digest
@@ -31,11 +31,13 @@ from autogtv.networks.layers import stack
 from autogtv.plan import Inference, Plan, Precision
 from autogtv.prepared import PreparedCase
 from autogtv.training.learner import Learner
-from autogtv.training.sampling import PatchSampler
+from autogtv.training.loading import usable_workers
+from autogtv.training.sampling import Batch, PatchSampler
 
 Measured = TypeVar("Measured", bound=Record)
 
 WARM_UP_RUNS = 2
+LONG_RUN_SECONDS = 1.5
 DEVICE_SECONDS = 0.4
 STEP_SECONDS = (0.3, 2.0)
 MIN_SPEED_UP = 1.15
@@ -80,13 +82,7 @@ class Meter:
             plan.optimizer.name,
             plan.augmentation.model_dump_json(),
         )
-        try:
-            return self._kept(f"step-{key}", Timing, partial(self._measure_timing, plan))
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                f"{self.device} ran out of memory in a trial step of {plan.name}. Close other "
-                "programs that use it, or give a lower --memory."
-            ) from error
+        return self._kept(f"step-{key}", Timing, partial(self._measure_timing, plan))
 
     def _kept(self, name: str, kind: type[Measured], measure: Callable[[], Measured]) -> Measured:
         path, kept = self.folder / f"{name}.json", None
@@ -99,7 +95,8 @@ class Meter:
             if _with_load(partial(time.sleep, 0.2))[1]:
                 self.disturbed = True
                 return kept
-        result, disturbed = _with_load(measure)
+        with explaining_memory(self.device, "give a lower --memory"):
+            result, disturbed = _with_load(measure)
         self.disturbed |= disturbed
         with suppress(OSError):  # A home folder may be read-only.
             Measurement(disturbed=disturbed, result=result.model_dump()).save(path)
@@ -133,14 +130,18 @@ class Meter:
             noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4))
         )
         sampler, learner = PatchSampler(plan, [lambda: case]), Learner(plan, self.device)
-        steps, first = count(), sampler.draw(0)
+        steps, first, workers = count(), sampler.draw(0), usable_workers(self.device)
+
+        def draw() -> Batch:
+            return sampler.draw(next(steps))
 
         def step() -> None:
-            # Beside a GPU, workers draw the batches while it computes.
-            learner.learn(sampler.draw(next(steps)) if self.device.type == "cpu" else first, 0)
+            learner.learn(first if workers else draw(), 0)
 
         seconds = float(np.clip(plan.estimate.budget_seconds / 50, *STEP_SECONDS))
         step_seconds = _typical_seconds(step, self.device, seconds)
+        if workers:  # They draw beside the step, and the slower of the two sets the pace.
+            step_seconds = max(step_seconds, _typical_seconds(draw, self.device, 0.2) / workers)
         side_by_side = plan.changed(inference=Inference(tile_step=1))
         ensemble = TiledEnsemble(side_by_side, [learner.model], self.device)
         image = np.zeros((len(plan.channels), *plan.patch_size), np.float16)
@@ -156,6 +157,8 @@ def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: 
         work()
         synchronize(device)
         times.append(time.perf_counter() - started)
+        if len(times) == WARM_UP_RUNS and times[-1] > LONG_RUN_SECONDS:
+            return times[-1]
     return median(times[WARM_UP_RUNS:])
 
 

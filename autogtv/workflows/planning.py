@@ -5,18 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from autogtv.console import log
 from autogtv.devices import resolve_device
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
 from autogtv.fingerprint import Fingerprint
+from autogtv.hardware import Hardware
 from autogtv.io.datasets import Dataset, find_dataset, open_dataset
 from autogtv.model_folder import ALL_CASES
 from autogtv.plan import Plan
+from autogtv.planning.budgeting import BUDGET_TOLERANCE, fit_budget
 from autogtv.planning.defaults import default_budget, recommend
 from autogtv.planning.fingerprinting import cases_at_once, take_fingerprint
-from autogtv.planning.planner import Request, draft_plan, fit_budget
-from autogtv.planning.recipes import DEFAULT_RECIPES, load_recipe
+from autogtv.planning.planner import Request, draft_plan
+from autogtv.planning.recipes import DEFAULT_RECIPES, Recipe, load_recipe
 from autogtv.preprocessing.cache import CaseCache
 from autogtv.preprocessing.units import modality_from_name
 from autogtv.workflows.measuring import Meter
@@ -31,6 +35,85 @@ class Planned:
     recommended: str
 
 
+@dataclass(frozen=True)
+class Options:
+    """What the user asked of planning, checked before any image is read."""
+
+    recipes: list[Recipe]
+    channels: Sequence[str]
+    holdout: str | None
+    device: torch.device
+    memory_gb: float | None
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        planners: Sequence[str | Path],
+        channels: Sequence[str],
+        holdout: str | None,
+        device: str | None,
+        memory_gb: float | None,
+        seed: int,
+    ) -> "Options":
+        named = [planners] if isinstance(planners, str | Path) else planners
+        recipes = [load_recipe(planner) for planner in named or DEFAULT_RECIPES]
+        if len({recipe.name for recipe in recipes}) < len(recipes):
+            raise InputError("two planners have the same name. Rename one of the files.")
+        if memory_gb is not None and not memory_gb > 0:
+            raise InputError("--memory must be above 0 GB.")
+        return cls(recipes, channels, holdout, resolve_device(device), memory_gb, seed)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A checked data set and a measured device: all that plans are made from."""
+
+    workspace: Workspace
+    options: Options
+    data: Dataset
+    fingerprint: Fingerprint
+    channels: list[int]
+    meter: Meter
+    hardware: Hardware
+
+    def plan(self, recipes: Sequence[Recipe], seconds: float) -> Planned:
+        """Makes the plans, prepares their cases and stores both."""
+        fingerprint, project = self.fingerprint, self.workspace.project(self.data.name)
+        plans = [self._plan_one(recipe, seconds) for recipe in recipes]
+        if self.meter.disturbed:
+            log.warning(
+                "other programs were using the processor while it was measured. If they will not "
+                "run during training, plan again without them: the budget will then buy more."
+            )
+        cache = CaseCache(project.prepared, self.data, fingerprint)
+        cache.fill(plans, {case.name for case in fingerprint.cases}, cases_at_once(self.data.cases))
+        fingerprint.save(project.fingerprint_file)
+        _save_plans(project, plans)
+        place, why = recommend(fingerprint, recipes)
+        best = plans[place].name
+        State(dataset=project.name, recommended=best).save(self.workspace.state_file)
+        log.info(f"\nWrote {len(plans)} plan(s) to {project.plan_file(best).parent}")
+        if len(plans) > 1:
+            log.info(f"Recommended: {best}, because {why}.")
+        return Planned(fingerprint, {plan.name: plan for plan in plans}, best)
+
+    def _plan_one(self, recipe: Recipe, seconds: float) -> Plan:
+        memory, seed = self.options.memory_gb, self.options.seed
+        request = Request(
+            self.fingerprint, recipe, self.hardware, seconds, self.channels, memory, seed
+        )
+        draft = draft_plan(request)
+        plan = fit_budget(draft, request, self.meter.timing(draft))
+        log.info(f"\n{plan.name}\n{aligned(plan_rows(plan))}")
+        if (needed := plan.estimate.fold_seconds) > (1 + BUDGET_TOLERANCE) * seconds:
+            log.warning(
+                f"a fold of {plan.name} will take about {format_duration(needed)}, not "
+                f"{format_duration(seconds)}. Its {plan.steps} steps: {plan.reasons['steps']}."
+            )
+        return plan
+
+
 def plan_dataset(
     dataset: str | Path,
     *,
@@ -38,6 +121,7 @@ def plan_dataset(
     device: str | None = None,
     planners: Sequence[str | Path] = (),
     channels: Sequence[str] = (),
+    holdout: str | None = None,
     memory_gb: float | None = None,
     seed: int = 0,
     remeasure: bool = False,
@@ -46,63 +130,54 @@ def plan_dataset(
     """Checks, fingerprints, plans and preprocesses a data set.
 
     ``budget`` is the time of one fold: seconds, or text such as ``"5m"``. ``planners`` are recipe
-    names or TOML files, and ``channels`` the names of those to use. ``memory_gb`` caps the memory
-    taken on the device.
+    names or TOML files, and ``channels`` the names of those to use. ``holdout`` sets test patients
+    aside: ``"20%"``, centres, or ``"none"``; left out, it stays as it was last planned.
+    ``memory_gb`` caps the memory taken on the device.
     """
     space = Workspace.at(workspace)
     seconds = None if budget is None else parse_budget(budget)
-    recipes = [load_recipe(planner) for planner in planners or DEFAULT_RECIPES]
-    if len({recipe.name for recipe in recipes}) < len(recipes):
-        raise InputError("two planners have the same name. Rename one of the files.")
-    if memory_gb is not None and not memory_gb > 0:
-        raise InputError("--memory must be above 0 GB.")
-    meter = Meter(resolve_device(device), afresh=remeasure)
-    data = open_dataset(find_dataset(dataset, _known_folders(space)))
-    project = space.project(data.name)
+    options = Options.of(planners, channels, holdout, device, memory_gb, seed)
+    survey = survey_dataset(locate(dataset, space), options, space, remeasure=remeasure)
+    if seconds is None:
+        seconds, why = default_budget(survey.fingerprint, survey.hardware)
+        log.info(f"No --budget given, so {format_duration(seconds)} a fold: {why}.")
+    planned = survey.plan(options.recipes, seconds)
+    fold = "0" if planned.plans[planned.recommended].folds else ALL_CASES
+    log.info(f"Next: {space.command('train', planned.recommended, fold)}")
+    return planned
+
+
+def locate(dataset: str | Path, workspace: Workspace) -> Path:
+    known = [_earlier_fingerprint(project) for project in workspace.projects()]
+    return find_dataset(dataset, [fingerprint.folder for fingerprint in known if fingerprint])
+
+
+def survey_dataset(
+    folder: Path, options: Options, workspace: Workspace, *, remeasure: bool = False
+) -> Survey:
+    data = open_dataset(folder)
+    project = workspace.project(data.name)
     if project.path.resolve().is_relative_to(data.folder.resolve()):
         raise InputError(
             f"{project.path} would lie in the data set's folder, which is only read. Run autogtv "
             "from another folder, or give --workspace."
         )
-    numbers = _channel_numbers(data, channels)
+    channels = _channel_numbers(data, options.channels)
+    holdout = options.holdout
+    if holdout is None:  # Test patients stay out of training until the user says otherwise.
+        earlier = _earlier_fingerprint(project)
+        holdout = earlier.holdout if earlier else ""
     log.info(f"Checking {data.folder}")
-    fingerprint = take_fingerprint(data)
+    fingerprint = take_fingerprint(data, holdout)
     log.info(aligned(fingerprint_rows(fingerprint)))
-
-    hardware = meter.hardware()
-    if seconds is None:
-        seconds, why = default_budget(fingerprint, hardware)
-        log.info(f"No --budget given, so {format_duration(seconds)} a fold: {why}.")
-    plans = []
-    for recipe in recipes:
-        request = Request(fingerprint, recipe, hardware, seconds, numbers, memory_gb, seed)
-        draft = draft_plan(request)
-        plans.append(fit_budget(draft, request, meter.timing(draft)))
-        log.info(f"\n{plans[-1].name}\n{aligned(plan_rows(plans[-1]))}")
-    if meter.disturbed:
-        log.warning(
-            "other programs were using the processor while it was measured. If they will not run "
-            "during training, plan again without them: the budget will then buy more."
-        )
-
-    cache = CaseCache(project.prepared, data, fingerprint)
-    cache.fill(plans, {case.name for case in data.cases}, cases_at_once(data.cases))
-    fingerprint.save(project.fingerprint_file)
-    _save_plans(project, plans)
-    best, why = recommend(fingerprint, plans)
-    State(dataset=data.name, recommended=best.name).save(space.state_file)
-    log.info(f"\nWrote {len(plans)} plan(s) to {project.plan_file(best.name).parent}")
-    log.info(f"Recommended: {best.name}, because {why}.")
-    log.info(f"Next: {space.command('train', best.name, '0' if best.folds else ALL_CASES)}")
-    return Planned(fingerprint, {plan.name: plan for plan in plans}, best.name)
+    meter = Meter(options.device, afresh=remeasure)
+    return Survey(workspace, options, data, fingerprint, channels, meter, meter.hardware())
 
 
-def _known_folders(workspace: Workspace) -> list[Path]:
-    folders = []
-    for project in workspace.projects():
-        with suppress(InputError):  # Planning again is how a damaged fingerprint is mended.
-            folders.append(Fingerprint.load(project.fingerprint_file).folder)
-    return folders
+def _earlier_fingerprint(project: Project) -> Fingerprint | None:
+    with suppress(InputError, FileNotFoundError):  # Planning again is how a damaged one is mended.
+        return Fingerprint.load(project.fingerprint_file)
+    return None
 
 
 def _channel_numbers(dataset: Dataset, wanted: Sequence[str]) -> list[int]:

@@ -1,44 +1,51 @@
-"""A loaded model that contours files and arrays."""
+"""Loaded models that contour files and arrays."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from autogtv.console import log
-from autogtv.devices import resolve_device, tune
+from autogtv.devices import explaining_memory, resolve_device, tune
 from autogtv.documents import validate
 from autogtv.errors import InputError
+from autogtv.evaluation.review import Evidence, Review, review_contour
 from autogtv.geometry import Array, Floats, Grid, Volume, floats, ints
-from autogtv.inference.tiling import CERTAIN, TiledEnsemble
+from autogtv.inference.tiling import TiledEnsemble
 from autogtv.io.cases import Case
 from autogtv.io.images import read_grid
-from autogtv.io.outputs import write_contour
+from autogtv.io.outputs import write_image
 from autogtv.model_folder import ALL_CASES, ModelFolder
 from autogtv.networks.weights import load_model
 from autogtv.plan import Inference, Plan
-from autogtv.preprocessing.checks import check_scan, covered_share
+from autogtv.preprocessing.checks import check_scan
+from autogtv.preprocessing.cleaning import remove_specks
 from autogtv.preprocessing.preparation import prepare_image
 from autogtv.preprocessing.restoration import restore_labels
-
-MIN_COVERED_SHARE = 0.5
+from autogtv.probabilities import Probabilities, place
+from autogtv.selection import PostProcessing, Selection
 
 
 @dataclass(frozen=True)
 class Contour:
-    """A label map on the grid of the image file ``like``."""
+    """A label map, with what it was made from. ``probabilities`` has an entry for each model."""
 
     labels: Volume
-    like: Path
+    volumes: Sequence[Volume]
+    probabilities: Sequence[Probabilities]
+    review: Review
 
 
 class Predictor:
-    """The mean of a model's trained folds. Load it once, then contour any number of scans.
+    """The mean of trained folds. Load it once, then contour any number of scans.
 
-    ``model`` is a folder under ``models`` in a workspace, or a copy of one. Without ``folds``,
-    every finished fold is used.
+    ``model`` is a folder under ``models`` in a workspace, a copy of one, or the ``selection.json``
+    that ``select`` wrote. Without ``folds``, every finished fold is used.
     """
 
     def __init__(
@@ -50,39 +57,79 @@ class Predictor:
         mirror: bool = True,
         tile_step: float | None = None,
     ) -> None:
-        folder = ModelFolder(Path(model))
-        if not folder.plan_file.is_file():
-            raise InputError(f"{model} is not a model folder: it has no plan.json.")
-        plan = Plan.load(folder.plan_file)
-        settings = {
-            "tile_step": plan.inference.tile_step if tile_step is None else tile_step,
-            "mirror_axes": plan.inference.mirror_axes * mirror,
-        }
-        self.plan = plan.changed(inference=validate(Inference, settings, "the prediction"))
-        self.folds = _choose_folds(folder, folds)
+        path = Path(model)
+        folders, self.post_processing = [ModelFolder(path)], PostProcessing()
+        if path.is_file():
+            selection = Selection.load(path)
+            folders = [ModelFolder(path.parent / "models" / name) for name in selection.members]
+            self.post_processing = selection.post_processing
         self.device = resolve_device(device)
         tune(self.device)
-        models = [load_model(self.plan, folder.fold(name).weights) for name in self.folds]
-        self._ensemble = TiledEnsemble(self.plan, models, self.device)
+        plans = [_load_plan(folder, mirror, tile_step) for folder in folders]
+        self.folds = {f.path.name: _choose_folds(f, folds) for f in folders}
+        self._members = [
+            _load_ensemble(plan, folder, self.folds[folder.path.name], self.device)
+            for plan, folder in zip(plans, folders, strict=True)
+        ]
+        self.plan = plans[0]
+        needed = {channel.number: channel for plan in plans for channel in plan.channels}
+        self.channels = tuple(needed[number] for number in sorted(needed))
+        self.name = " + ".join(
+            f"{plan.name} (fold {', '.join(names)})"
+            for plan, names in zip(plans, self.folds.values(), strict=True)
+        )
 
-    def predict_volumes(self, volumes: Sequence[Volume], grid: Grid | None = None) -> Volume:
-        """``volumes`` are the plan's channels, in order and each on any grid.
+    def contour(
+        self,
+        volumes: Sequence[Volume],
+        grid: Grid | None = None,
+        *,
+        case: str = "the scan",
+        check: bool = True,
+    ) -> Contour:
+        """``volumes`` are the ``channels``, in order and each on any grid.
 
         The result lies on ``grid``, or else on that of the channel that was labelled in training.
+        ``check`` refuses a scan that is blank, or in other units than the training cases.
         """
-        plan = self.plan
         self._check_count(len(volumes))
-        check_scan(plan.channels, volumes)
-        image, working = prepare_image(plan, volumes)
-        for channel, volume in zip(plan.channels[1:], volumes[1:], strict=True):
-            if (share := covered_share(working, volume.grid)) < MIN_COVERED_SHARE * covered_share(
-                working, volumes[0].grid
-            ):
-                log.warning(f"{channel.name} covers {share:.0%} of the body; distrust the rest.")
-        maps = self._ensemble.predict(image)
-        grids = {c.number: volume.grid for c, volume in zip(plan.channels, volumes, strict=True)}
-        grid = grid or grids.get(plan.grid_channel, volumes[0].grid)
-        return restore_labels(plan.targets, maps, CERTAIN, working, grid)
+        if check:
+            check_scan(self.channels, volumes)
+        by_number = {c.number: volume for c, volume in zip(self.channels, volumes, strict=True)}
+        grid = grid or by_number.get(self.plan.grid_channel, volumes[0]).grid
+        targets, members, scores = self.plan.targets, [], defaultdict(list)
+        for member in self._members:
+            own = [by_number[channel.number] for channel in member.plan.channels]
+            image, working = prepare_image(member.plan, own)
+            tiled = member.predict(image)
+            members.append(place(tiled.maps, working))
+            for target, score in zip(targets, tiled.disagreement, strict=True):
+                if score is not None:
+                    scores[target.name].append(score)
+        labels = restore_labels(
+            targets, members, grid, clip_nested=self.post_processing.clip_nested
+        )
+        removed = remove_specks(labels, targets, self.post_processing.least_component_mm3)
+        disagreement = {name: round(fmean(values), 4) for name, values in scores.items()}
+        evidence = Evidence(labels, self.channels, volumes, disagreement, removed)
+        return Contour(
+            labels, volumes, members, review_contour(case, self.name, self.plan, evidence)
+        )
+
+    def contour_case(self, case: Case, grid: Grid | None = None, *, check: bool = True) -> Contour:
+        wanted = {channel.number: channel.name for channel in self.channels}
+        volumes = case.read(wanted, self.plan.channel_count)
+        grid = grid or read_grid(self.grid_file(case))
+        return self.contour(volumes, grid, case=case.name, check=check)
+
+    def grid_file(self, case: Case) -> Path:
+        """The image whose grid and header a case's contour takes."""
+        numbers = (self.plan.grid_channel, *(channel.number for channel in self.channels))
+        return next(filter(None, map(case.file_of, numbers)), Path(case.name))
+
+    def predict_volumes(self, volumes: Sequence[Volume], grid: Grid | None = None) -> Volume:
+        """As ``contour``, but returns the labels alone, and logs the flags as warnings."""
+        return _warned(self.contour(volumes, grid))
 
     def predict_arrays(self, channels: Sequence[ArrayLike], spacing: Floats) -> Array:
         """For channels on one grid, with axes z, y, x towards the head, the back and the left.
@@ -102,28 +149,49 @@ class Predictor:
         *,
         overwrite: bool = False,
     ) -> Volume:
-        """``images`` are the plan's channels in order, or one 4D file."""
+        """``images`` are the ``channels`` in order, or one 4D file."""
         paths = [Path(p) for p in ([images] if isinstance(images, str | Path) else images)]
-        case = Case("the scan", stacked=paths[0]) if len(paths) == 1 else None
-        if case is None:
+        if len(paths) == 1:
+            case = Case(paths[0].name, stacked=paths[0])
+        else:
             self._check_count(len(paths))
-            numbers = (channel.number for channel in self.plan.channels)
-            case = Case("the scan", dict(zip(numbers, paths, strict=True)))
-        contour = self.predict_case(case)
+            numbers = (channel.number for channel in self.channels)
+            case = Case(paths[0].name, dict(zip(numbers, paths, strict=True)))
+        labels = _warned(self.contour_case(case))
         if output is not None:
-            write_contour(Path(output), contour.labels, contour.like, overwrite=overwrite)
-        return contour.labels
-
-    def predict_case(self, case: Case) -> Contour:
-        wanted = {channel.number: channel.name for channel in self.plan.channels}
-        volumes = case.read(wanted, self.plan.channel_count)
-        like = case.file_of(self.plan.grid_channel) or case.files[0]
-        return Contour(self.predict_volumes(volumes, read_grid(like)), like)
+            write_image(Path(output), labels, self.grid_file(case), overwrite=overwrite)
+        return labels
 
     def _check_count(self, count: int) -> None:
-        names = [channel.name for channel in self.plan.channels]
+        names = [channel.name for channel in self.channels]
         if count != len(names):
             raise InputError(f"the model needs {', '.join(names)}, and {count} image(s) are given.")
+
+
+def _warned(contour: Contour) -> Volume:
+    for flag in contour.review.flags:
+        log.warning(f"{contour.review.case}: {flag.message}.")
+    return contour.labels
+
+
+def _load_plan(folder: ModelFolder, mirror: bool, tile_step: float | None) -> Plan:
+    if not folder.plan_file.is_file():
+        raise InputError(f"{folder.path} is not a model folder: it has no plan.json.")
+    plan = Plan.load(folder.plan_file)
+    settings = {
+        "tile_step": plan.inference.tile_step if tile_step is None else tile_step,
+        "mirror_axes": plan.inference.mirror_axes * mirror,
+    }
+    return plan.changed(inference=validate(Inference, settings, "the prediction"))
+
+
+def _load_ensemble(
+    plan: Plan, folder: ModelFolder, folds: Sequence[str], device: torch.device
+) -> TiledEnsemble:
+    with explaining_memory(device, "give --device cpu"):
+        return TiledEnsemble(
+            plan, [load_model(plan, folder.fold(n).weights) for n in folds], device
+        )
 
 
 def _choose_folds(model: ModelFolder, wanted: Sequence[int | str]) -> list[str]:

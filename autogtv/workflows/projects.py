@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from autogtv.errors import InputError
-from autogtv.io.datasets import matches_dataset
+from autogtv.fingerprint import Fingerprint
+from autogtv.io.datasets import DESCRIPTION_FILE, Dataset, matches_dataset, open_dataset
 from autogtv.plan import Plan
+from autogtv.planning.freshness import check_unchanged
 from autogtv.workspace import Project, Workspace
 
 
@@ -19,6 +21,16 @@ def open_project(workspace: Workspace, dataset: str | Path | None) -> Project:
         planned = ", ".join(project.name for project in projects)
         raise InputError(f"{str(dataset)!r} is not one of the planned data sets: {planned}.")
     return found[0]
+
+
+def current_data(project: Project) -> tuple[Dataset, Fingerprint]:
+    """The data set and its fingerprint. An error if they no longer agree."""
+    fingerprint = Fingerprint.load(project.fingerprint_file)
+    if not (fingerprint.folder / DESCRIPTION_FILE).is_file():
+        raise InputError(f"{fingerprint.folder} is gone. Plan again with the data set's new path.")
+    data = open_dataset(fingerprint.folder)
+    check_unchanged(data, fingerprint)
+    return data, fingerprint
 
 
 def show_plan(

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import as_xyz
 from autogtv.model_folder import Validation
-from autogtv.plan import Axis, Plan
+from autogtv.plan import Augmentation, Axis, Plan
+from autogtv.selection import Selection
 
 _DIRECTIONS = {"z": "head-foot", "y": "front-back", "x": "left-right"}
 
@@ -23,6 +24,9 @@ def fingerprint_rows(fingerprint: Fingerprint) -> list[tuple[str, str]]:
         ("cases", f"{len(fingerprint.cases)}, of {len(fingerprint.patients)} patients"),
         ("median scan", f"{shape} voxels of {spacing} mm"),
     ]
+    if fingerprint.held_out:
+        rule = fingerprint.holdout or "as cases.csv says"
+        rows.append(("held out", f"{len(fingerprint.held_out)} further cases ({rule})"))
     for channel in fingerprint.channels:
         units = channel.units.replace("arbitrary", "arbitrary units")
         span = f"{channel.values[0]:.4g} to {channel.values[-1]:.4g}"
@@ -47,7 +51,7 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
         "steps": str(plan.steps),
         "precision": plan.precision,
         **{f"channel {channel.number}": channel.name for channel in plan.channels},
-        "augmentation": f"{max(changes.rotation_degrees):g} degrees, zoom {changes.zoom:g}",
+        "augmentation": _turns(changes),
         "mirroring": _mirrors(changes.mirror_axes),
         "inference": f"{2 ** len(plan.inference.mirror_axes)} pass(es) a tile",
         "folds": str(len(plan.folds)),
@@ -56,6 +60,19 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
     memory, on_device = plan.estimate.memory_gb, plan.estimate.device_memory_gb
     note = f"and under {on_device:.1f} GB on {plan.device}" if on_device else ""
     return [*rows, ("memory", f"under {memory:.2f} GB", note)]
+
+
+def trial_rows(selection: Selection) -> list[tuple[str, ...]]:
+    return [
+        (
+            trial.step,
+            score_text(trial.dice),
+            "" if trial.gain is None else f"{trial.gain:+.4f}",
+            "" if trial.p is None else f"{trial.p:.3f}",
+            "kept" if trial.kept else trial.note,
+        )
+        for trial in selection.trials
+    ]
 
 
 def score_text(score: float | None) -> str:
@@ -73,3 +90,9 @@ def validation_text(validation: Validation) -> str:
 
 def _mirrors(axes: tuple[Axis, ...]) -> str:
     return "all axes" if len(axes) == 3 else ", ".join(_DIRECTIONS[a] for a in axes) or "off"
+
+
+def _turns(changes: Augmentation) -> str:
+    if changes.warp_share:
+        return f"{max(changes.rotation_degrees):g} degrees, zoom {changes.zoom:g}"
+    return "shifts and quarter turns" if changes.quarter_turns else "shifts"

@@ -2,28 +2,24 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from autogtv.console import log, progress
+from autogtv.console import log
 from autogtv.devices import resolve_device
 from autogtv.durations import format_duration
 from autogtv.errors import InputError
-from autogtv.evaluation.overlap import dice_scores
 from autogtv.fingerprint import Fingerprint
-from autogtv.io.datasets import DESCRIPTION_FILE, Dataset, open_dataset, some
-from autogtv.io.labels import read_labels
-from autogtv.io.outputs import contour_path, write_contour
-from autogtv.model_folder import ALL_CASES, ModelFolder, Validation
+from autogtv.io.datasets import some
+from autogtv.model_folder import ALL_CASES, FoldFolder, ModelFolder, Validation
 from autogtv.plan import Fold, Plan
-from autogtv.planning.fingerprinting import cases_at_once, check_unchanged
 from autogtv.preprocessing.cache import CaseCache
-from autogtv.preprocessing.resampling import resample_labels
 from autogtv.training.trainer import train_fold
-from autogtv.workflows.predictor import Predictor
-from autogtv.workflows.projects import open_project
+from autogtv.workflows.projects import current_data, open_project
 from autogtv.workflows.summaries import validation_text
+from autogtv.workflows.validation import prepared_dice, validate_fold
 from autogtv.workspace import Project, Workspace
 
 
@@ -43,20 +39,23 @@ def train(
     workers: int | None = None,
     dataset: str | Path | None = None,
     workspace: str | Path | None = None,
+    advise: bool = True,
 ) -> Trained:
     """Trains and validates one fold, or every fold. Fold ``"all"`` trains on every case.
 
-    An interrupted fold resumes, and a finished one is left as it is.
+    An interrupted fold resumes, and a finished one is left as it is. ``advise`` logs the likely
+    next command.
     """
     space = Workspace.at(workspace)
     project = open_project(space, dataset)
     plan = project.load_plan(configuration)
     if workers is not None and workers < 0:
         raise InputError("--workers cannot be below 0.")
-    data, fingerprint = _current_data(project, plan)
-    folds = _choose_folds(plan, fold, data)
+    data, fingerprint = current_data(project)
+    _check_planned_for(plan, fingerprint)
+    folds = _choose_folds(plan, fold, fingerprint)
     where = resolve_device(device or plan.device)
-    if str(where) != plan.device and where.type != torch.device(plan.device).type:
+    if not plan.device.startswith(where.type):
         log.warning(f"the steps were planned for {plan.device}; on {where} they take another time.")
     model = project.model(plan)
     if not any(model.fold(name).path.exists() for name in folds):
@@ -74,12 +73,10 @@ def train(
                 expected = format_duration(plan.steps * plan.estimate.step_seconds)
                 cases = f"{len(split.train)} cases, {plan.steps} steps, about {expected}"
                 log.info(f"Training {title} on {where}: {cases}.")
-                cache.fill([plan], set(split.train), cases_at_once(data.cases))
-                sources = [cache.file(plan, case).open for case in split.train]
-                train_fold(plan, sources, folder, where, workers)
+                _train(plan, split, cache, folder, where, workers)
             if split.val:
-                validations[name] = folder.validation() or _validate(
-                    model, name, split, data, where
+                validations[name] = folder.validation() or validate_fold(
+                    model, name, split.val, data, where
                 )
                 log.info(f"Dice on the {len(split.val)} validation cases:")
                 log.info(validation_text(validations[name]))
@@ -87,28 +84,27 @@ def train(
     if len(validations) > 1:
         log.info(f"Dice over all folds:\n{validation_text(model.validation())}")
     inputs = () if (data.folder / "imagesTs").is_dir() else ("-i", "IMAGES")
-    log.info(f"Next: {space.command('predict', *inputs, project=project)}")
+    if advise:
+        log.info(f"Next: {space.command('predict', *inputs, project=project)}")
     return Trained(model.path, validations)
 
 
-def _current_data(project: Project, plan: Plan) -> tuple[Dataset, Fingerprint]:
-    fingerprint = Fingerprint.load(project.fingerprint_file)
-    if not (fingerprint.folder / DESCRIPTION_FILE).is_file():
-        raise InputError(f"{fingerprint.folder} is gone. Plan again with the data set's new path.")
-    data = open_dataset(fingerprint.folder)
-    check_unchanged(data, fingerprint)
+def _check_planned_for(plan: Plan, fingerprint: Fingerprint) -> None:
     if plan.data_digest != fingerprint.data_digest:
-        raise InputError(f"{plan.name} was planned before {data.name} changed. Plan it again.")
-    if unknown := [c.name for c in plan.channels if c.number >= len(data.channels)]:
-        raise InputError(f"{plan.name} uses channels that {data.name} lacks: {some(unknown)}.")
-    return data, fingerprint
+        raise InputError(f"{plan.name} was planned before the data set changed. Plan it again.")
+    if unknown := [c.name for c in plan.channels if c.number >= len(fingerprint.channels)]:
+        raise InputError(f"{plan.name} uses channels that the data set lacks: {some(unknown)}.")
 
 
-def _choose_folds(plan: Plan, wanted: int | str | None, data: Dataset) -> dict[str, Fold]:
-    names = tuple(case.name for case in data.cases)
+def _choose_folds(
+    plan: Plan, wanted: int | str | None, fingerprint: Fingerprint
+) -> dict[str, Fold]:
+    names = tuple(case.name for case in fingerprint.cases)
     numbered = {str(number): fold for number, fold in enumerate(plan.folds)}
     if unknown := {name for fold in plan.folds for name in fold.train + fold.val} - set(names):
-        raise InputError(f"the folds of {plan.name} name unknown cases: {some(sorted(unknown))}.")
+        raise InputError(
+            f"the folds of {plan.name} name unknown or held-out cases: {some(sorted(unknown))}."
+        )
     everything = {ALL_CASES: Fold(train=names, val=())}
     if wanted is None:
         return numbered or everything
@@ -124,21 +120,16 @@ def _mention_earlier_models(project: Project, plan: Plan, model: ModelFolder) ->
         log.info(f"The plan has changed. What was trained before stays in {paths}")
 
 
-def _validate(
-    model: ModelFolder, name: str, split: Fold, data: Dataset, device: torch.device
-) -> Validation:
-    """Through the ordinary predictor, and scored on each label's own grid."""
-    predictor, folder = Predictor(model.path, [name], device=str(device)), model.fold(name)
-    dice = {}
-    with progress("validating", len(split.val)) as advance:
-        for case in (case for case in data.cases if case.name in split.val):
-            contour = predictor.predict_case(case)
-            path = contour_path(folder.predictions, case.name, contour.like)
-            write_contour(path, contour.labels, contour.like)
-            truth = read_labels(case.label or Path(), data.targets)
-            predicted = resample_labels(contour.labels, truth.grid)
-            dice[case.name] = dice_scores(truth.array, predicted, data.targets)
-            advance("")
-    validation = Validation(dice=dice)
-    validation.save(folder.scores)
-    return validation
+def _train(
+    plan: Plan,
+    split: Fold,
+    cache: CaseCache,
+    folder: FoldFolder,
+    device: torch.device,
+    workers: int | None,
+) -> None:
+    judged = split.val if plan.keep_best_every else ()
+    cache.fill([plan], {*split.train, *judged}, at_once=1)
+    sources = [cache.file(plan, case).open for case in split.train]
+    judge = partial(prepared_dice, plan, [cache.file(plan, case) for case in judged], device)
+    train_fold(plan, sources, folder, device, workers, judge if judged else None)

@@ -1,0 +1,80 @@
+"""Every metric of one target in one case. NaN stands for undefined."""
+
+from math import nan, prod
+
+import numpy as np
+
+from autogtv.evaluation.surfaces import added_path_length, surface_metrics
+from autogtv.geometry import Array, Box, Grid
+from autogtv.preprocessing.components import find_components
+
+Metrics = dict[str, float]
+
+HIT_IOU = 0.3
+DEFAULT_TOLERANCE_MM = 2.0
+MM3_PER_CM3 = 1000
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole else nan
+
+
+def measure(reference: Array, predicted: Array, grid: Grid, tolerance_mm: float) -> Metrics:
+    """The masks are in axial order. They may be any part of ``grid`` that holds them both."""
+    box = Box.around(reference | predicted) or Box.of_shape((1, 1, 1))
+    reference, predicted = (np.ascontiguousarray(m[box.slices]) for m in (reference, predicted))
+    n_ref, n_pred = int(np.count_nonzero(reference)), int(np.count_nonzero(predicted))
+    hits = int(np.count_nonzero(reference & predicted))
+    union = n_ref + n_pred - hits
+    shift = _centroid(reference) - _centroid(predicted) if n_ref and n_pred else np.full(3, nan)
+    return {
+        "Dice": ratio(2 * hits, n_ref + n_pred),
+        "IoU": ratio(hits, union),
+        "TP": hits,
+        "FP": n_pred - hits,
+        "FN": n_ref - hits,
+        "TN": prod(grid.shape) - union,
+        "n_pred": n_pred,
+        "n_ref": n_ref,
+        **surface_metrics(reference, predicted, grid, tolerance_mm),
+        "CentroidShift": float(np.linalg.norm(grid.steps @ shift)),
+        "AddedPathLength": added_path_length(reference, predicted, grid),
+        "VolumeRef": n_ref * grid.voxel_volume / MM3_PER_CM3,
+        "VolumePred": n_pred * grid.voxel_volume / MM3_PER_CM3,
+        "VolumeOverlap": hits * grid.voxel_volume / MM3_PER_CM3,
+        **lesion_metrics(*count_lesions(reference, predicted)),
+    }
+
+
+def count_lesions(reference: Array, predicted: Array) -> tuple[int, int, int]:
+    """True lesions, predicted ones, and hits. Each lesion is in one hit at most."""
+    true_ids, true_sizes = find_components(reference)
+    found_ids, found_sizes = find_components(predicted)
+    both, base = reference & predicted, len(found_sizes) + 1
+    codes = true_ids[both].astype(np.int64) * base + found_ids[both]
+    pairs, shared = np.unique(codes, return_counts=True)
+    trues, founds = np.divmod(pairs, base)
+    iou = shared / (true_sizes[trues - 1] + found_sizes[founds - 1] - shared)
+    hit_trues, hit_founds = set(), set()
+    for pair in np.argsort(-iou, kind="stable"):
+        if iou[pair] > HIT_IOU and trues[pair] not in hit_trues and founds[pair] not in hit_founds:
+            hit_trues.add(trues[pair])
+            hit_founds.add(founds[pair])
+    return len(true_sizes), len(found_sizes), len(hit_trues)
+
+
+def lesion_metrics(true: float, found: float, hits: float) -> Metrics:
+    return {
+        "LesionsRef": true,
+        "LesionsPred": found,
+        "LesionsHit": hits,
+        "LesionPrecision": ratio(hits, found),
+        "LesionRecall": ratio(hits, true),
+        "LesionF1": ratio(2 * hits, true + found),
+    }
+
+
+def _centroid(mask: Array) -> Array:
+    plane = mask.sum(axis=0, dtype=np.int32)
+    lines = np.count_nonzero(mask, axis=(1, 2)), plane.sum(axis=1), plane.sum(axis=0)
+    return np.array([np.average(np.arange(len(line)), weights=line) for line in lines])

@@ -1,0 +1,61 @@
+"""Distances between the surfaces of two masks, in millimetres."""
+
+from math import nan
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from autogtv.geometry import Array, Grid
+
+# So that a distance of exactly the tolerance is within it, whatever the header's rounding.
+ROUNDING_MM = 1e-4
+
+
+def surface(mask: Array) -> Array:
+    """The voxels with a face on the outside. Beyond the array is outside."""
+    core = (slice(1, -1),) * 3
+    inner = np.zeros_like(mask)
+    inner[core] = mask[core]
+    for axis in range(3):
+        for shifted in (slice(None, -2), slice(2, None)):
+            inner[core] &= mask[(*core[:axis], shifted, *core[axis + 1 :])]
+    return np.asarray(mask & ~inner)
+
+
+def surface_metrics(
+    reference: Array, predicted: Array, grid: Grid, tolerance_mm: float
+) -> dict[str, float]:
+    if not (reference.any() and predicted.any()):
+        agreement = 0.0 if reference.any() or predicted.any() else nan
+        return {"HD": nan, "HD95": nan, "MSD": nan, "SurfaceDice": agreement}
+    first, second = surface(reference), surface(predicted)
+    directed = _distances(first, second, grid), _distances(second, first, grid)
+    return {
+        "HD": float(max(distances.max() for distances in directed)),
+        "HD95": float(max(np.percentile(distances, 95) for distances in directed)),
+        "MSD": float(np.mean([distances.mean() for distances in directed])),
+        "SurfaceDice": float(np.mean(np.concatenate(directed) <= tolerance_mm + ROUNDING_MM)),
+    }
+
+
+def added_path_length(reference: Array, predicted: Array, grid: Grid) -> float:
+    """The length of the reference's outline, slice by slice, that is not the prediction's too."""
+    length = 0.0
+    for axis, along in ((1, 2), (2, 1)):
+        wanted, drawn = (
+            np.diff(mask.view(np.int8), axis=axis, prepend=np.int8(0), append=np.int8(0))
+            for mask in (reference, predicted)
+        )
+        length += np.count_nonzero((wanted != 0) & (wanted != drawn)) * grid.spacing[along]
+    return float(length)
+
+
+def _distances(sources: Array, targets: Array, grid: Grid) -> Array:
+    apart = sources & ~targets
+    tree = KDTree(_points(targets, grid), balanced_tree=False, compact_nodes=False, leafsize=32)
+    found, _ = tree.query(_points(apart, grid))
+    return np.append(found, np.zeros(np.count_nonzero(sources) - len(found)))
+
+
+def _points(mask: Array, grid: Grid) -> Array:
+    return grid.to_patient(np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)))

@@ -1,0 +1,1 @@
+"""Pictures of contours, and the HTML report."""

@@ -1,0 +1,63 @@
+"""The files that ``predict`` writes for one case."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.special import entr
+
+from autogtv.evaluation.review import Review
+from autogtv.geometry import Volume
+from autogtv.io.cases import Case
+from autogtv.io.outputs import check_replaceable, contour_path, output, write_document, write_image
+from autogtv.plan import configuration_name
+from autogtv.preprocessing.restoration import mean_probability
+from autogtv.report.overlay import draw_overlay
+from autogtv.workflows.predictor import Contour, Predictor
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Maps go into folders of their own, so that ``folder`` holds no image but the contours."""
+
+    predictor: Predictor
+    folder: Path
+    overwrite: bool = False
+    probabilities: bool = False
+    uncertainty: bool = False
+
+    def deliver(self, case: Case) -> tuple[Path, Review]:
+        like = self.predictor.grid_file(case)
+        path = contour_path(self.folder, case.name, like)
+        picture, notes = (self.folder / f"{case.name}{ending}" for ending in (".png", ".json"))
+        if not self.overwrite:  # Before the work, and before any of the three is replaced.
+            for planned in (path, picture, notes):
+                check_replaceable(planned)
+        contour = self.predictor.contour_case(case)
+        for place, volume in self._maps(contour):
+            write_image(self.folder / place / path.name, volume, like, overwrite=self.overwrite)
+        scan = list(zip(self.predictor.channels, contour.volumes, strict=True))
+        with output(picture, overwrite=self.overwrite) as partial:
+            drawn = draw_overlay(scan, self.predictor.plan.targets, contour.labels)
+            drawn.save(partial, compress_level=1)
+        write_document(notes, contour.review.to_json() + "\n", overwrite=self.overwrite)
+        write_image(path, contour.labels, like, overwrite=self.overwrite)
+        return path, contour.review
+
+    def _maps(self, contour: Contour) -> Iterator[tuple[Path, Volume]]:
+        if not (self.probabilities or self.uncertainty):
+            return
+        grid = contour.labels.grid
+        entropy = np.zeros(grid.shape, np.float32)
+        for index, target in enumerate(self.predictor.plan.targets):
+            whole = np.zeros(grid.shape, np.float32)
+            if found := mean_probability(contour.probabilities, index, grid):
+                place, p = found.box.slices, found.values.clip(0, 1)
+                whole[place] = p
+                entropy[place] = np.maximum(entropy[place], (entr(p) + entr(1 - p)) / np.log(2))
+            if self.probabilities:
+                name = f"{target.written_as}_{configuration_name(target.name)}"
+                yield Path("probabilities", name), Volume(whole, grid)
+        if self.uncertainty:
+            yield Path("uncertainty"), Volume(entropy, grid)

@@ -1,0 +1,111 @@
+"""``autogtv run``."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from autogtv.console import log
+from autogtv.documents import Document
+from autogtv.durations import format_duration, parse_budget
+from autogtv.errors import InputError
+from autogtv.files import text_digest
+from autogtv.model_folder import ALL_CASES
+from autogtv.planning.defaults import default_budget, recommend, share_budget
+from autogtv.planning.folds import plan_folds
+from autogtv.workflows.models import current_selection, trained_models
+from autogtv.workflows.planning import Options, Survey, locate, survey_dataset
+from autogtv.workflows.projects import current_data
+from autogtv.workflows.reporting import write_report
+from autogtv.workflows.selecting import select
+from autogtv.workflows.training import train
+from autogtv.workspace import Project, State, Workspace
+
+
+class Schedule(Document):
+    """What a run set out to do. ``request`` identifies its options, apart from the budget."""
+
+    request: str
+    budget_seconds: float
+    data_digest: str
+    configurations: tuple[str, ...]
+    folds: tuple[str, ...]
+
+
+def run(
+    dataset: str | Path,
+    *,
+    budget: str | float | None = None,
+    device: str | None = None,
+    planners: Sequence[str | Path] = (),
+    channels: Sequence[str] = (),
+    holdout: str | None = None,
+    memory_gb: float | None = None,
+    seed: int = 0,
+    workspace: str | Path | None = None,
+) -> Path:
+    """Plans, trains, selects and reports within one total ``budget``. Returns the report.
+
+    Called again with the same options, it goes on where it stopped.
+    """
+    started = time.monotonic()
+    total = None if budget is None else parse_budget(budget)
+    space = Workspace.at(workspace)
+    options = Options.of(planners, channels, holdout, device, memory_gb, seed)
+    folder = locate(dataset, space)
+    project = space.project(folder.name)
+    recipes = [recipe.model_dump_json(exclude_unset=True) for recipe in options.recipes]
+    request = text_digest(folder, recipes, list(channels), holdout, device, memory_gb, seed)
+    schedule = _earlier_schedule(project, request, total)
+    if schedule:
+        log.info(f"Resuming the run on {project.name}.")
+        State(dataset=project.name, recommended=schedule.configurations[0]).save(space.state_file)
+    else:
+        survey = survey_dataset(folder, options, space)
+        schedule = _plan_run(survey, request, total, time.monotonic() - started, bool(planners))
+        schedule.save(project.schedule_file)
+
+    # Fold by fold, so that whenever it stops the configurations can be compared.
+    for fold in schedule.folds:
+        for name in schedule.configurations:
+            train(name, fold, dataset=project.name, workspace=workspace, advise=False)
+    if schedule.folds != (ALL_CASES,) and not current_selection(project, trained_models(project)):
+        select(dataset=project.name, workspace=workspace, advise=False)
+    return write_report(device=device, dataset=project.name, workspace=workspace)
+
+
+def _earlier_schedule(project: Project, request: str, total: float | None) -> Schedule | None:
+    with suppress(InputError, FileNotFoundError):  # Whatever has changed, planning again mends it.
+        schedule = Schedule.load(project.schedule_file)
+        _, fingerprint = current_data(project)
+        digests = {project.load_plan(name).data_digest for name in schedule.configurations}
+        same = schedule.request == request and total in (None, schedule.budget_seconds)
+        if same and digests == {fingerprint.data_digest} == {schedule.data_digest}:
+            return schedule
+    return None
+
+
+def _plan_run(
+    survey: Survey, request: str, total: float | None, spent: float, keep_all: bool
+) -> Schedule:
+    fingerprint, recipes = survey.fingerprint, survey.options.recipes
+    folds = min(len(plan_folds(fingerprint, recipe.folds)[0]) for recipe in recipes)
+    if total is None:
+        fold_seconds, why = default_budget(fingerprint, survey.hardware)
+        total = fold_seconds * max(folds, 1) * (len(recipes) if keep_all else 1)
+        log.info(f"No --budget given, so {format_duration(total)} in all: {why}.")
+    share = share_budget(total, spent, len(recipes), max(folds, 1), keep_all=keep_all)
+    if share.configurations < len(recipes):
+        recipes = [recipes[recommend(fingerprint, recipes)[0]]]
+    plans = survey.plan(recipes, share.fold_seconds).plans
+    log.info(
+        f"\n{format_duration(total)} holds {share.folds} fold(s) of {', '.join(plans)}, at "
+        f"{format_duration(share.fold_seconds)} each.\n"
+    )
+    return Schedule(
+        request=request,
+        budget_seconds=total,
+        data_digest=fingerprint.data_digest,
+        configurations=tuple(plans),
+        folds=tuple(map(str, range(share.folds))) if folds else (ALL_CASES,),
+    )
