@@ -105,7 +105,7 @@ def test_the_device_is_measured_once_and_the_plan_repeats(dataset, monkeypatch):
     monkeypatch.setattr(measuring, "BUSY_SHARE", 100)
     options = {"budget": 5, "planners": ["3d_unet"], "device": "cpu"}
     first = autogtv.plan_dataset(dataset, remeasure=True, **options)
-    monkeypatch.delattr(measuring, "_typical_seconds")
+    monkeypatch.delattr(measuring, "_run_times")
     assert autogtv.plan_dataset(dataset, **options).plans == first.plans
 
 

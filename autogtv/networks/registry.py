@@ -1,6 +1,5 @@
 """Network families by name."""
 
-
 from torch import nn
 
 from autogtv.documents import validate

@@ -39,7 +39,7 @@ MAX_BATCH = {3: 16, 2: 256}
 USABLE_MEMORY_SHARE = 0.8
 
 # Bytes at the peak of a step, with room for gradients and the allocator.
-BYTES_PER_STORED_VALUE = {"float32": 8.0, "bfloat16": 5.0, "float16": 5.0}
+BYTES_PER_STORED_VALUE = {"float32": 5.5, "bfloat16": 3.5, "float16": 3.5}
 BYTES_PER_PARAMETER = 40
 BYTES_PER_CROP_VALUE = 100
 

@@ -39,7 +39,7 @@ Measured = TypeVar("Measured", bound=Record)
 WARM_UP_RUNS = 2
 LONG_RUN_SECONDS = 1.5
 DEVICE_SECONDS = 0.4
-STEP_SECONDS = (0.3, 2.0)
+STEP_SECONDS = (0.3, 3.0)
 MIN_SPEED_UP = 1.15
 BUSY_SHARE = 0.2
 
@@ -80,6 +80,7 @@ class Meter:
             len(plan.targets),
             plan.precision,
             plan.optimizer.name,
+            _timing_seconds(plan),
             plan.augmentation.model_dump_json(),
         )
         return self._kept(f"step-{key}", Timing, partial(self._measure_timing, plan))
@@ -138,8 +139,7 @@ class Meter:
         def step() -> None:
             learner.learn(first if workers else draw(), 0)
 
-        seconds = float(np.clip(plan.estimate.budget_seconds / 50, *STEP_SECONDS))
-        step_seconds = _typical_seconds(step, self.device, seconds)
+        step_seconds = _typical_seconds(step, self.device, _timing_seconds(plan))
         if workers:  # They draw beside the step, and the slower of the two sets the pace.
             step_seconds = max(step_seconds, _typical_seconds(draw, self.device, 0.2) / workers)
         side_by_side = plan.changed(inference=Inference(tile_step=1))
@@ -150,7 +150,12 @@ class Meter:
         return Timing(step_seconds=round(step_seconds, 5), tile_seconds=round(tile_seconds, 6))
 
 
-def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+def _timing_seconds(plan: Plan) -> float:
+    """A longer budget repays a longer, steadier timing."""
+    return round(float(np.clip(plan.estimate.budget_seconds / 60, *STEP_SECONDS)), 1)
+
+
+def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
     times: list[float] = []
     while len(times) < WARM_UP_RUNS + 2 or sum(times[WARM_UP_RUNS:]) < seconds:
         started = time.perf_counter()
@@ -158,8 +163,12 @@ def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: 
         synchronize(device)
         times.append(time.perf_counter() - started)
         if len(times) == WARM_UP_RUNS and times[-1] > LONG_RUN_SECONDS:
-            return times[-1]
-    return median(times[WARM_UP_RUNS:])
+            return times[-1:]
+    return times[WARM_UP_RUNS:]
+
+
+def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+    return median(_run_times(work, device, seconds))
 
 
 def _convolution_flops(device: torch.device, precision: Precision) -> float:
@@ -175,7 +184,8 @@ def _convolution_flops(device: torch.device, precision: Precision) -> float:
         result.backward(result.detach())
 
     flops = 3 * len(layers) * 2 * 27 * width * prod(features.shape)
-    return flops / _typical_seconds(step, device, DEVICE_SECONDS)
+    # The best run varies least between measurements, and so does the size of a plan.
+    return flops / min(_run_times(step, device, DEVICE_SECONDS))
 
 
 def _with_load(work: Callable[[], Measured | None]) -> tuple[Measured, bool]:
