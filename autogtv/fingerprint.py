@@ -105,3 +105,4 @@ class Fingerprint(Document):
     cases: tuple[CaseFacts, ...]
     holdout: str = ""
     held_out: tuple[CaseFacts, ...] = ()
+    held_out_patients: tuple[tuple[str, ...], ...] = ()

@@ -138,7 +138,8 @@ class Grid:
 
     def to_xyz(self) -> tuple[Ints, Floats, Floats, tuple[float, ...]]:
         """ITK's size, spacing, origin and row-major direction."""
-        direction = tuple(self.axes[:, ::-1].ravel().tolist())
+        # ITK inverts by an SVD that fails on entries that are almost, but not quite, zero.
+        direction = tuple(self.axes[:, ::-1].round(12).ravel().tolist())
         return ints(self.shape[::-1]), floats(self.spacing[::-1]), floats(self.origin), direction
 
     @property

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from autogtv.documents import Document
 from autogtv.errors import InputError
+from autogtv.plan import Inference
 
 ALL_CASES = "all"
 """The fold that trains on every case, and so has none to validate on."""
@@ -21,6 +22,7 @@ class Validation(Document):
     """Dice for each case and target. None where both contours are empty, and Dice undefined."""
 
     dice: dict[str, dict[str, float | None]]
+    inference: Inference = Inference()
 
     def target_means(self) -> dict[str, float | None]:
         targets = next(iter(self.dice.values()), {})
@@ -65,6 +67,10 @@ class FoldFolder:
 
     def validation(self) -> Validation | None:
         return Validation.load(self.scores) if self.scores.exists() else None
+
+    def is_validated(self, inference: Inference) -> bool:
+        found = self.validation()
+        return found is not None and found.inference == inference
 
     @contextmanager
     def locked(self) -> Iterator[None]:

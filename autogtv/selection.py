@@ -9,14 +9,16 @@ from autogtv.documents import Document, Record
 
 class PostProcessing(Record):
     least_component_mm3: dict[str, PositiveFloat] = {}
-    clip_nested: bool = False
 
 
 class Trial(Record):
-    """One step that was tried. ``gain`` is over the choice before it, and ``p`` is one-sided."""
+    """One step that was tried. ``gain`` is over the choice before it, and ``p`` is one-sided.
+
+    ``score`` is mean Dice over the patients, but with a target that is rightly not found as 1.
+    """
 
     step: str
-    dice: float
+    score: float
     gain: float | None = None
     p: float | None = None
     kept: bool = False
@@ -31,7 +33,7 @@ class Selection(Document):
 
     members: tuple[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")], ...] = Field(min_length=1)
     post_processing: PostProcessing = PostProcessing()
-    dice: float
+    score: float
     cases: int
     trials: tuple[Trial, ...]
     evidence: str

@@ -48,9 +48,8 @@ class Project:
         """The out-of-fold contours of what ``select`` chose."""
         return self.path / "selected" / "validation"
 
-    @property
-    def schedule_file(self) -> Path:
-        return self.path / "run.json"
+    def schedule_file(self, request: str) -> Path:
+        return self.path / "runs" / f"{request}.json"
 
     @property
     def report_file(self) -> Path:

@@ -12,7 +12,7 @@ def examples(page, language):
 
 
 def test_the_python_page():
-    write_dataset(Path("Dataset001_Balls"))
+    write_dataset(Path("Dataset001_Sarcoma"))
     ct, pet, _ = ball_scan(9, pet_grid=CT_GRID)
     save("ct.nii.gz", ct)
     save("pet.nii.gz", pet)

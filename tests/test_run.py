@@ -17,7 +17,7 @@ from autogtv.io.datasets import open_dataset
 from autogtv.planning.defaults import share_budget
 from autogtv.planning.fingerprinting import take_fingerprint
 from autogtv.training.learner import Learner
-from tests.support import TINY_RECIPE, ball_scan, describe, snapshot, write_case
+from tests.support import TINY_RECIPE, ball_scan, describe, save, snapshot, write_case
 from tests.test_workflows import quick
 
 HOSTILE = "<script>document.title='run'<\\script>$\\frac$"
@@ -105,9 +105,9 @@ def report(tmp_path_factory):
     for number in range(12):
         write_case(folder / "data", f"<img src=x onerror=alert({number})>", ball_scan(number))
     describe(folder / "data", labels={"background": 0, HOSTILE: 1, "never": 2})
-    (folder / "good.toml").write_text(TINY_RECIPE.replace("unet", "dense"))
-    (folder / "poor.toml").write_text(TINY_RECIPE.replace("150", "1"))
-    planners = [folder / "good.toml", folder / "poor.toml"]
+    (folder / "lr0.good.toml").write_text(TINY_RECIPE.replace("unet", "dense"))
+    (folder / "lr0.poor.toml").write_text(TINY_RECIPE.replace("150", "1"))
+    planners = [folder / "lr0.good.toml", folder / "lr0.poor.toml"]
     options = {"holdout": "25%", "device": "cpu", "workspace": folder / "work"}
     return autogtv.run(folder / "data", budget="40s", planners=planners, **options)
 
@@ -115,7 +115,7 @@ def report(tmp_path_factory):
 def test_the_report_holds_the_measured_figures(report):
     page = report.read_text()
     scores = json.loads(
-        next(report.parent.glob("models/good-*/fold_0/validation.json")).read_text()
+        next(report.parent.glob("models/lr0.good-*/fold_0/validation.json")).read_text()
     )
     mean = np.mean([case[HOSTILE] for case in scores["dice"].values()])
     for text in (
@@ -127,6 +127,7 @@ def test_the_report_holds_the_measured_figures(report):
         "**",
     ):
         assert text in page
+    assert len(list(report.parent.glob("held_out/*"))) == 2
     assert not re.search(r"<script|<img src=x|https?://", page)
 
 
@@ -152,3 +153,27 @@ def test_the_report_in_a_browser(report):
     assert "CONSOLE" not in done.stderr, "the page asked for something outside itself"
     pixels = np.array(Image.open("page.png").convert("RGB"))
     assert (pixels == (0, 229, 255)).all(axis=-1).sum() > 1000, "the contours are drawn"
+
+
+def test_a_held_out_share_is_not_drawn_again_when_cases_are_added(dataset):
+    first = autogtv.plan_dataset(dataset, holdout="30%", **quick(2)).fingerprint.held_out
+    for number in range(6, 11):
+        write_case(dataset, f"case{number}", ball_scan(number))
+    assert autogtv.plan_dataset(dataset, **quick(2)).fingerprint.held_out == first
+
+
+def test_a_recipe_that_cannot_keep_the_total_is_refused(dataset):
+    with pytest.raises(InputError, match="one fold takes"):
+        autogtv.run(dataset, **quick(100_000))
+
+
+def test_scans_of_one_patient_count_once_in_the_statistics(trained_once):
+    folder = trained_once[0].parent / "Dataset007_Balls/labelsTr"
+    for number in range(6):
+        save(f"found/case{number}.nii.gz", ball_scan(number, radius=12)[2])
+    (results,) = autogtv.evaluate(folder, "found").values()
+    pooled = results.by_patient([["case0", "case1", "case2"], ["case3"], ["case4", "case5"]])
+    assert pooled.spread("GTV", "Dice").n == 3
+    assert pooled.values("GTV", "Dice")[0] == pytest.approx(
+        np.mean(results.values("GTV", "Dice")[:3])
+    )

@@ -67,15 +67,10 @@ def test_the_only_lesion_is_never_removed():
     )
 
 
-def test_an_inner_target_grows_the_outer_or_is_cut_back():
+def test_an_inner_target_grows_the_outer():
     grid = Grid((1, 1, 3), (1, 1, 1))
     maps = [Volume(np.array([[p]], np.uint16) * CERTAIN, grid) for p in ([1, 1, 0], [0, 1, 1])]
     assert restore_labels(NESTED, [maps], grid).array.ravel().tolist() == [1, 2, 2]
-    assert restore_labels(NESTED, [maps], grid, clip_nested=True).array.ravel().tolist() == [
-        1,
-        2,
-        0,
-    ]
 
 
 def test_select_finds_a_true_ensemble_and_keeps_three_nodes(tmp_path):
@@ -102,7 +97,7 @@ def test_select_finds_a_true_ensemble_and_keeps_three_nodes(tmp_path):
     assert 60 < selection.post_processing.least_component_mm3["GTV"] <= 250
     chosen = autogtv.evaluate(folder / "labelsTr", PLAN_FILE.parents[1] / "selected/validation")
     assert chosen["validation"].aggregated("GTV")["LesionF1"] == 1
-    assert chosen["validation"].spread("GTV", "Dice").mean == pytest.approx(selection.dice)
+    assert chosen["validation"].spread("GTV", "Dice").mean == pytest.approx(selection.score)
 
 
 def test_predict_follows_the_selection_until_more_is_trained(trained, caplog):
@@ -117,6 +112,7 @@ def test_predict_follows_the_selection_until_more_is_trained(trained, caplog):
     assert selection.cases == len(autogtv.show_plan("tiny").folds[0].val)
     contour = autogtv.predict(output="out")["new0"]
     assert json.loads(Path("out/new0.json").read_text())["model"] == "pet (fold 0) + tiny (fold 0)"
+    assert 0 < json.loads(Path("out/new0.json").read_text())["disagreement"] < 0.3
     assert dice(voxels(contour) > 0, ball_scan(100)[2].array > 0) > 0.8
     autogtv.train("pet", 1)
     assert autogtv.find_model().is_dir()

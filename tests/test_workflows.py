@@ -186,3 +186,14 @@ def test_a_model_of_data_that_has_changed_is_not_the_default(dataset):
     autogtv.plan_dataset(dataset, **quick(3) | {"planners": ["other.toml"]})
     with pytest.raises(InputError, match="-m "):
         autogtv.predict()
+
+
+def test_edited_inference_is_validated_again_without_training(trained):
+    autogtv.select()
+    weights = (autogtv.find_model("tiny") / "fold_0/weights.safetensors").read_bytes()
+    edit_plan(inference={"tile_step": 1})
+    state = autogtv.status()
+    assert (state.selected, state.next_command) == ((), "autogtv train tiny 0")
+    again = autogtv.train("tiny", 0)
+    assert again.validations["0"].inference.tile_step == 1
+    assert (again.model / "fold_0/weights.safetensors").read_bytes() == weights

@@ -14,7 +14,6 @@ from autogtv.evaluation.statistics import paired_t_test
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Array
 from autogtv.selection import PostProcessing, Trial
-from autogtv.targets import are_exclusive
 
 MIN_GAIN = 0.001
 MIN_PATIENTS = 5
@@ -45,7 +44,7 @@ class Search:
         best = max(singles, key=lambda name: singles[name].dice.mean())
         self.choice, self.outcome = Choice((best,)), singles[best]
         self.trials = [
-            Trial(step=f"{name} alone", dice=outcome.dice.mean(), kept=name == best)
+            Trial(step=f"{name} alone", score=outcome.dice.mean(), kept=name == best)
             for name, outcome in singles.items()
         ]
 
@@ -53,7 +52,7 @@ class Search:
         """Takes the best of ``candidates`` that passes, and says whether there was one."""
         outcomes = {step: self.score(choice) for step, choice in candidates.items()}
         trials = [self._judge(step, outcome, len(outcomes)) for step, outcome in outcomes.items()]
-        best = max((t for t in trials if not t.note), key=lambda t: t.dice, default=None)
+        best = max((t for t in trials if not t.note), key=lambda t: t.score, default=None)
         self.trials += [trial.changed(kept=trial is best) for trial in trials]
         if best:
             self.choice, self.outcome = candidates[best.step], outcomes[best.step]
@@ -70,7 +69,7 @@ class Search:
         elif len(gains) < MIN_PATIENTS or not p < FALSE_STEP_RISK / rivals:
             note = "the gain could be chance"
         known = None if np.isnan(p) else p
-        return Trial(step=step, dice=outcome.dice.mean(), gain=gains.mean(), p=known, note=note)
+        return Trial(step=step, score=outcome.dice.mean(), gain=gains.mean(), p=known, note=note)
 
 
 def choose(
@@ -83,18 +82,15 @@ def choose(
         if not search.step({f"add {name}": Choice((*members, name)) for name in others}):
             break
 
-    def with_changes(**changes: object) -> Choice:
-        processing = search.choice.post_processing.changed(**changes)
-        return replace(search.choice, post_processing=processing)
+    def removing(name: str, size: float) -> Choice:
+        least = {**search.choice.post_processing.least_component_mm3, name: size}
+        return replace(search.choice, post_processing=PostProcessing(least_component_mm3=least))
 
-    if not are_exclusive(fingerprint.targets):
-        search.step({"cut inner targets back to the outer": with_changes(clip_nested=True)})
     for index, target in enumerate(fingerprint.targets):
-        least = search.choice.post_processing.least_component_mm3
         search.step(
             {
-                f"remove specks of {target.name} under {size / 1000:.3g} cm3": with_changes(
-                    least_component_mm3={**least, target.name: size}
+                f"remove specks of {target.name} under {size / 1000:.3g} cm3": removing(
+                    target.name, size
                 )
                 for size in speck_sizes(fingerprint, index)
             }

@@ -1,10 +1,12 @@
-"""Overlap between two label maps on one grid."""
+"""Overlap between contours."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from autogtv.geometry import Array
+from autogtv.geometry import Array, Grid
+from autogtv.preprocessing.restoration import THRESHOLD, mean_probability
+from autogtv.probabilities import Probabilities
 from autogtv.targets import Target
 
 
@@ -20,3 +22,17 @@ def dice_scores(
         total = np.count_nonzero(truth) + np.count_nonzero(guess)
         scores[target.name] = float(2 * np.count_nonzero(truth & guess) / total) if total else None
     return scores
+
+
+def disagreement_between(members: Sequence[Probabilities], target: int, grid: Grid) -> float | None:
+    """1 less the Dice between the members' own contours, pooled over all pairs of them."""
+    if len(members) < 2:
+        return None
+    counts = np.zeros(grid.shape, np.uint8)
+    for member in members:
+        if found := mean_probability([member], target, grid):
+            counts[found.box.slices] += found.values > THRESHOLD
+    votes = counts[counts > 0].astype(float)
+    if not votes.size:
+        return None
+    return float(1 - (votes * (votes - 1)).sum() / ((len(members) - 1) * votes.sum()))

@@ -1,7 +1,7 @@
 """Scoring label files, and summing up the scores of a folder."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from autogtv.errors import InputError, ProblemsError
 from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM, Metrics, lesion_metrics, measure, ratio
-from autogtv.evaluation.statistics import Paired, Spread, paired, spread
+from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
 from autogtv.geometry import Box, Grid, as_xyz
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.parallel import map_cases
@@ -66,6 +66,20 @@ class Results:
         dice = ratio(2 * total("VolumeOverlap"), total("VolumeRef") + total("VolumePred"))
         lesions = lesion_metrics(total("LesionsRef"), total("LesionsPred"), total("LesionsHit"))
         return {"Dice": dice, **lesions}
+
+    def by_patient(self, patients: Iterable[Sequence[str]]) -> "Results":
+        """One entry for each patient, with the means of their scans, which are not independent."""
+        merged = {}
+        for group in patients:
+            if own := [name for name in group if name in self.cases]:
+                metrics = {
+                    t.name: {
+                        m: defined_mean(self.values(t.name, m, own)) for m in self.metric_names
+                    }
+                    for t in self.targets
+                }
+                merged[group[0]] = replace(self.cases[own[0]], metrics=metrics)
+        return replace(self, cases=merged)
 
     def compared_with(self, other: "Results", target: str, metric: str) -> Paired:
         shared = [name for name in self.cases if name in other.cases]

@@ -70,6 +70,11 @@ def paired_t_test(differences: Array, *, one_sided: bool = False) -> float:
     return float(stdtr(n - 1, -t) if one_sided else 2 * stdtr(n - 1, -abs(t)))
 
 
+def defined_mean(values: Sequence[float]) -> float:
+    defined = _defined(np.array(values, float))
+    return float(defined.mean()) if defined.size else nan
+
+
 def number_text(value: float) -> str:
     if isnan(value):
         return "undefined"

@@ -4,9 +4,8 @@ from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from autogtv.evaluation.results import Results
+from autogtv.evaluation.statistics import defined_mean
 from autogtv.targets import Target
 
 FORMAT_VERSION = 1
@@ -27,7 +26,7 @@ def summary(results: Results, regions: Collection[str]) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "foreground_mean": {
-            metric: _defined_mean([mean[metric] for mean in means.values()])
+            metric: defined_mean([mean[metric] for mean in means.values()])
             for metric in results.metric_names
         },
         "mean": means,
@@ -55,7 +54,3 @@ def case_rows(results: Results) -> list[dict[str, Any]]:
         for name, case in results.cases.items()
         for target in results.targets
     ]
-
-
-def _defined_mean(values: list[float]) -> float:
-    return float(np.nan if np.isnan(values).all() else np.nanmean(values))

@@ -11,15 +11,18 @@ from autogtv.geometry import Array, Grid
 ROUNDING_MM = 1e-4
 
 
-def surface(mask: Array) -> Array:
-    """The voxels with a face on the outside. Beyond the array is outside."""
-    core = (slice(1, -1),) * 3
-    inner = np.zeros_like(mask)
-    inner[core] = mask[core]
-    for axis in range(3):
-        for shifted in (slice(None, -2), slice(2, None)):
-            inner[core] &= mask[(*core[:axis], shifted, *core[axis + 1 :])]
-    return np.asarray(mask & ~inner)
+def surface(mask: Array, grid: Grid) -> Array:
+    """The voxels with a face on the outside. Beyond the array is outside.
+
+    An image of one slice is taken as flat: its surface is the outline.
+    """
+    inner = mask.copy()
+    for axis in np.flatnonzero(np.array(grid.shape) > 1):
+        along, kept = np.moveaxis(mask, axis, 0), np.moveaxis(inner, axis, 0)
+        kept[1:] &= along[:-1]
+        kept[:-1] &= along[1:]
+        kept[[0, -1]] = False
+    return np.asarray(mask ^ inner if max(grid.shape) > 1 else mask)
 
 
 def surface_metrics(
@@ -28,7 +31,7 @@ def surface_metrics(
     if not (reference.any() and predicted.any()):
         agreement = 0.0 if reference.any() or predicted.any() else nan
         return {"HD": nan, "HD95": nan, "MSD": nan, "SurfaceDice": agreement}
-    first, second = surface(reference), surface(predicted)
+    first, second = surface(reference, grid), surface(predicted, grid)
     directed = _distances(first, second, grid), _distances(second, first, grid)
     return {
         "HD": float(max(distances.max() for distances in directed)),

@@ -82,6 +82,11 @@ def case_name(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def printable(name: str) -> str:
+    """Differs from ``name`` only if that came from a file name that is not UTF-8."""
+    return name.encode(errors="replace").decode()
+
+
 def images_by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
     found = defaultdict(list)
     for path in sorted(paths):
@@ -113,7 +118,7 @@ def rivals(files: Iterable[Path]) -> str:
 
 
 def _case(name: str, slots: dict[int | None, list[Path]]) -> Case:
-    if name != (shown := name.encode(errors="replace").decode()):
+    if name != (shown := printable(name)):
         return Case(shown, fault="its file name is not UTF-8. Rename it.")
     if None in slots and len(slots) > 1:
         return Case(name, fault=rivals(files[0] for files in slots.values()))

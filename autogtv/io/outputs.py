@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,8 +25,8 @@ def check_replaceable(path: Path) -> None:
     """A file that we wrote may be replaced, but not once someone has corrected it."""
     if path.exists() and path.stat().st_size and file_digest(path) not in _recorded(path):
         raise InputError(
-            f"{path} is already there, and autogtv did not write it as it is now. Choose another "
-            "place with -o, or give --overwrite."
+            f"{path} is already there, and autogtv did not write it as it is now. Move it "
+            "away; predict, evaluate and report also take -o and --overwrite."
         )
 
 
@@ -40,6 +40,13 @@ def output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         # Both the old content and the new are ours, whichever an interruption leaves in place.
         old = {file_digest(path)} & _recorded(path) if path.exists() else set()
         write_text(_record(path), "\n".join([*old, file_digest(partial)]))
+
+
+def discard(paths: Iterable[Path]) -> None:
+    """Removes those that are our own and unchanged."""
+    for path in paths:
+        if path.is_file() and file_digest(path) in _recorded(path):
+            path.unlink()
 
 
 def write_image(path: Path, volume: Volume, like: Path, *, overwrite: bool = False) -> None:

@@ -1,7 +1,7 @@
 """One pass over a data set that describes it and finds all of its problems."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -31,7 +31,11 @@ from autogtv.preprocessing.units import describe_units, modality_from_name
 BYTES_PER_VOXEL_READ = 16
 
 
-def take_fingerprint(dataset: Dataset, holdout: str = "") -> Fingerprint:
+def take_fingerprint(
+    dataset: Dataset, holdout: str = "", drawn: Collection[str] = ()
+) -> Fingerprint:
+    """``drawn`` are the cases that the same ``holdout`` set aside before."""
+
     def examine(case: Case) -> CaseFacts | tuple[str, ...]:
         try:
             return examine_case(dataset, case)
@@ -48,7 +52,7 @@ def take_fingerprint(dataset: Dataset, holdout: str = "") -> Fingerprint:
         raise ProblemsError(str(dataset.folder), problems)
 
     groups = group_cases(cases, dataset.patients or patients_from_names([c.name for c in cases]))
-    tested = held_out_cases(dataset, cases, groups, holdout)
+    tested = held_out_cases(dataset, cases, groups, holdout, drawn)
     digest = data_digest(dataset, cases, tested)
     held_out = tuple(case for case in cases if case.name in tested)
     cases = [case for case in cases if case.name not in tested]
@@ -69,6 +73,7 @@ def take_fingerprint(dataset: Dataset, holdout: str = "") -> Fingerprint:
         cases=tuple(cases),
         holdout=holdout,
         held_out=held_out,
+        held_out_patients=tuple(group for group in groups if group[0] in tested),
     )
 
 
@@ -84,8 +89,13 @@ def cases_at_once(cases: Sequence[Case]) -> int:
 
 
 def _without(splits: Sequence[Fold], names: set[str]) -> tuple[Fold, ...]:
-    sides = [[[n for n in side if n not in names] for side in (f.train, f.val)] for f in splits]
-    return tuple(Fold(train=tuple(train), val=tuple(val)) for train, val in sides if train)
+    """A fold that loses a whole side, as a held-out centre's own fold does, is dropped."""
+    folds = []
+    for fold in splits:
+        train, val = (tuple(n for n in side if n not in names) for side in (fold.train, fold.val))
+        if train and (val or not fold.val):
+            folds.append(Fold(train=train, val=val))
+    return tuple(folds)
 
 
 def _usual_units(number: int, cases: Sequence[CaseFacts]) -> Units:

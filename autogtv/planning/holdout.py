@@ -1,7 +1,7 @@
 """Setting test patients aside, before anything is learned from the cases."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,15 +14,21 @@ NO_HOLDOUT = "none"
 
 
 def held_out_cases(
-    dataset: Dataset, cases: Sequence[CaseFacts], patients: Groups, holdout: str
+    dataset: Dataset,
+    cases: Sequence[CaseFacts],
+    patients: Groups,
+    holdout: str,
+    drawn: Collection[str],
 ) -> set[str]:
     """Those that the table marks as test, and those that ``holdout`` names, with their patients.
 
     ``holdout`` is a share of the patients, such as ``20%``, or centres with commas between them.
+    A share is drawn once: ``drawn`` are the cases that it gave before.
     """
     names = {name for name, row in dataset.table.items() if row.held_out}
     if share := re.fullmatch(r"(\d+(?:\.\d+)?) ?%", holdout.strip()):
-        names |= _spread_over_sizes(cases, patients, float(share[1]) / 100)
+        earlier = {case.name for case in cases if case.name in drawn}
+        names |= earlier or _spread_over_sizes(cases, patients, float(share[1]) / 100)
     elif holdout.strip().lower() not in ("", NO_HOLDOUT):
         names |= _of_centres(dataset, holdout)
     held_out = {name for group in patients if names.intersection(group) for name in group}

@@ -9,7 +9,7 @@ import numpy as np
 from autogtv.geometry import Array, Box, Boxed, Grid, Volume
 from autogtv.preprocessing.resampling import resample
 from autogtv.probabilities import CERTAIN, Probabilities
-from autogtv.targets import Target, are_exclusive, enclosing, label_dtype
+from autogtv.targets import Target, are_exclusive, label_dtype
 
 THRESHOLD = 0.5
 SLAB_VOXELS = 2**23
@@ -27,16 +27,12 @@ def mean_probability(members: Sequence[Probabilities], target: int, grid: Grid) 
 
 
 def restore_labels(
-    targets: Sequence[Target],
-    members: Sequence[Probabilities],
-    grid: Grid,
-    *,
-    clip_nested: bool = False,
+    targets: Sequence[Target], members: Sequence[Probabilities], grid: Grid
 ) -> Volume:
     """Probabilities are interpolated before they are cut, so a coarse model gives a smooth contour.
 
-    Where an inner target reaches out of its outer one, the outer grows; with ``clip_nested`` the
-    inner is cut back instead.
+    Where an inner target reaches out of its outer one, the outer grows. Cutting the inner one back
+    could delete a true node.
     """
     labels = np.zeros(grid.shape, label_dtype(targets))
     depth = max(1, SLAB_VOXELS // prod(grid.shape[1:]))
@@ -47,10 +43,7 @@ def restore_labels(
             _most_likely(labels[slab.slices], parts)
             continue
         for target, place, probability in parts:
-            part, inside = labels[slab.slices][place], probability > THRESHOLD
-            if clip_nested and (outer := enclosing(target, targets)):
-                inside &= outer.mask(part)
-            part[inside] = target.written_as
+            labels[slab.slices][place][probability > THRESHOLD] = target.written_as
     return Volume(labels, grid)
 
 

@@ -93,9 +93,11 @@ def dice_against_volume(results: Mapping[str, Results], target: str) -> bytes:
 @_styled
 def feature_strip(maps: Mapping[str, Array], extent_mm: Floats) -> bytes:
     """The middle axial slice of each map above its middle sagittal one."""
-    figure = Figure((WIDTH_INCHES, 2.6 * WIDTH_INCHES / len(maps) + 0.3), layout="constrained")
-    grid = figure.subplots(2, len(maps), squeeze=False)
     z, y, x = extent_mm
+    figure = Figure(
+        (WIDTH_INCHES, (y / x + z / y) * WIDTH_INCHES / len(maps) + 0.3), layout="constrained"
+    )
+    grid = figure.subplots(2, len(maps), squeeze=False)
     for (axial, sagittal), (name, values) in zip(grid.T, maps.items(), strict=True):
         style = {"cmap": "gray" if name.endswith(" in") else "magma"}
         axial.imshow(values[len(values) // 2], extent=(0, x, 0, y), **style)

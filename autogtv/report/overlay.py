@@ -15,9 +15,13 @@ from autogtv.targets import Target
 
 PIXELS = 320
 MIN_VIEW_MM = 180.0
-LEGEND_PIXELS = 22
+LEGEND_PIXELS = 20
+FONT = ImageFont.load_default(14)
 # Cool colours, which stand out from the warm ones of PET.
-COLOURS = ("#00e5ff", "#76ff03", "#ff4dff", "#4d88ff", "#b388ff", "#1de9b6", "#ffffff")
+COLOURS = (
+    *("#00e5ff", "#76ff03", "#ff4dff", "#4d88ff", "#b388ff", "#1de9b6", "#ffffff"),
+    *("#ff80ab", "#00a650", "#8e24ff", "#c6e2ff", "#008b9a", "#d4ff9e", "#c2187a"),
+)
 
 Scan = Sequence[tuple[Channel, Volume]]
 
@@ -55,8 +59,8 @@ def draw_overlay(
     point = lesion_centre(shown[0]) if shown else middle
     view = min(max(1.4 * np.ptp(corners, axis=0).max(), MIN_VIEW_MM), max(predicted.grid.extent))
 
-    picture = Image.new("RGB", (3 * PIXELS, PIXELS + LEGEND_PIXELS))
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(14)
+    picture = Image.new("RGB", (3 * PIXELS, PIXELS))
+    draw = ImageDraw.Draw(picture)
     dots = (np.indices((PIXELS, PIXELS)) // 3).sum(axis=0) % 2 == 0
     for number, plane in enumerate((AXIAL, CORONAL, SAGITTAL)):
         grid = plane.grid(point, middle, view)
@@ -69,15 +73,27 @@ def draw_overlay(
         places = ((10, PIXELS / 2), (PIXELS - 10, PIXELS / 2), (PIXELS / 2, 10))
         for letter, (x, y) in zip(plane.left_right_top, places, strict=True):
             at = (number * PIXELS + x, y)
-            draw.text(at, letter, "white", font, "mm", stroke_width=2, stroke_fill="black")
-    legend = [*zip((target.name for target in targets), cycle(COLOURS))]
+            draw.text(at, letter, "white", FONT, "mm", stroke_width=2, stroke_fill="black")
+    legend = [
+        (" ".join(target.name.split()), colour)
+        for target, colour in zip(targets, cycle(COLOURS))
+        if any(target.mask(part.array).any() for part in shown)
+    ] or [("nothing found", "white")]
     legend += [("solid: predicted, dotted: reference", "white")] * bool(reference)
-    left = 6.0
-    for text, colour in [*legend, (f"view {view:.0f} mm", "grey")]:
-        words = " ".join(text.split())
-        draw.text((left, PIXELS + 3), words, colour, font)
-        left += draw.textlength(words, font) + 18
-    return picture
+    return _with_legend(picture, [*legend, (f"view {view:.0f} mm", "grey")])
+
+
+def _with_legend(picture: Image.Image, legend: Sequence[tuple[str, str]]) -> Image.Image:
+    places, left, top = [], 6.0, picture.height + 3
+    for text, _ in legend:
+        if left + FONT.getlength(text) > picture.width:
+            left, top = 6.0, top + LEGEND_PIXELS
+        places.append((left, top))
+        left += FONT.getlength(text) + 18
+    whole = picture.crop((0, 0, picture.width, top + LEGEND_PIXELS))
+    for (text, colour), place in zip(legend, places, strict=True):
+        ImageDraw.Draw(whole).text(place, text, colour, FONT)
+    return whole
 
 
 def lesion_centre(labels: Volume) -> Array:

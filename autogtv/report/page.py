@@ -39,10 +39,10 @@ class Scores:
     targets: list[TargetScores]
 
     @classmethod
-    def of(cls, title: str, note: str, results: Mapping[str, Results]) -> "Scores":
+    def of(cls, title: str, note: str, results: Mapping[str, Results], patients: Rows) -> "Scores":
         best, targets = best_of(results), []
         for name in (target.name for target in results[best].targets):
-            rows = metric_rows(results, name, best)
+            rows = metric_rows(results, name, best, patients)
             plots = charts.box_plots(results, name, rows), charts.dice_against_volume(results, name)
             targets.append(TargetScores(name, rows, *plots))
         return cls(title, note, best, targets)

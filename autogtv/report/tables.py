@@ -1,6 +1,6 @@
 """The papers' table of metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,19 +22,22 @@ class MetricRow:
     """``marks`` say, for each metric, whether it differs from that of the best model."""
 
     model: str
-    cases: int
+    patients: int
     spreads: dict[str, Spread]
     marks: dict[str, str]
     aggregated: dict[str, float]
 
 
-def metric_rows(results: Mapping[str, Results], target: str, best: str) -> list[MetricRow]:
-    rows = []
+def metric_rows(
+    results: Mapping[str, Results], target: str, best: str, patients: Sequence[Sequence[str]]
+) -> list[MetricRow]:
+    rows, leader = [], results[best].by_patient(patients)
     for name, scores in results.items():
-        spreads = {metric: scores.spread(target, metric) for metric in PAPER_METRICS}
-        tests = {m: scores.compared_with(results[best], target, m).t_test_p for m in PAPER_METRICS}
+        pooled = scores.by_patient(patients)
+        spreads = {metric: pooled.spread(target, metric) for metric in PAPER_METRICS}
+        tests = {m: pooled.compared_with(leader, target, m).t_test_p for m in PAPER_METRICS}
         marks = {metric: "*" * ((p < 0.05) + (p < 0.01)) for metric, p in tests.items()}
-        rows.append(MetricRow(name, len(scores.cases), spreads, marks, scores.aggregated(target)))
+        rows.append(MetricRow(name, len(pooled.cases), spreads, marks, scores.aggregated(target)))
     return rows
 
 

@@ -25,7 +25,7 @@ class BestWeights:
     def offer(self, model: nn.Module) -> float:
         score = self.judge(model)
         model.train()
-        if score > self.score:
+        if score >= self.score:
             save_tensors(self.path, model.state_dict(), score=score)
             self.score = score
         return score

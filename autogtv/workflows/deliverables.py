@@ -9,8 +9,15 @@ from scipy.special import entr
 
 from autogtv.evaluation.review import Review
 from autogtv.geometry import Volume
-from autogtv.io.cases import Case
-from autogtv.io.outputs import check_replaceable, contour_path, output, write_document, write_image
+from autogtv.io.cases import Case, listing
+from autogtv.io.outputs import (
+    check_replaceable,
+    contour_path,
+    discard,
+    output,
+    write_document,
+    write_image,
+)
 from autogtv.plan import configuration_name
 from autogtv.preprocessing.restoration import mean_probability
 from autogtv.report.overlay import draw_overlay
@@ -35,6 +42,8 @@ class Delivery:
             for planned in (path, picture, notes):
                 check_replaceable(planned)
         contour = self.predictor.contour_case(case)
+        earlier_maps = [*listing(self.folder / "probabilities"), self.folder / "uncertainty"]
+        discard(place / path.name for place in earlier_maps)
         for place, volume in self._maps(contour):
             write_image(self.folder / place / path.name, volume, like, overwrite=self.overwrite)
         scan = list(zip(self.predictor.channels, contour.volumes, strict=True))

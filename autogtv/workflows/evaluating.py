@@ -12,7 +12,7 @@ from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM
 from autogtv.evaluation.results import Results, comparisons, score_files
 from autogtv.evaluation.statistics import number_text
 from autogtv.evaluation.summary import FORMAT_VERSION, case_rows, summary
-from autogtv.io.cases import images_by_stem, listing, rivals
+from autogtv.io.cases import images_by_stem, listing, printable, rivals
 from autogtv.io.datasets import DESCRIPTION_FILE, some
 from autogtv.io.description import Description
 from autogtv.io.images import ENDINGS
@@ -79,6 +79,8 @@ def label_files(folder: Path) -> dict[str, Path]:
     found = images_by_stem(path for place in places for path in listing(place))
     if not found:
         raise InputError(f"{folder} holds no label file ending in {', '.join(ENDINGS)}.")
+    if unfit := [name for name in found if name != printable(name)]:
+        raise InputError(f"the file name of {printable(unfit[0])} is not UTF-8. Rename it.")
     if doubles := [rivals(files) for files in found.values() if len(files) > 1]:
         raise ProblemsError(str(folder), doubles)
     return {name: files[0] for name, files in found.items()}

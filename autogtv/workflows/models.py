@@ -1,5 +1,6 @@
 """Which of a workspace's trained models are current, and which to use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,8 +42,30 @@ def trained_models(project: Project, names: list[str] | None = None) -> list[Mod
 
 def evidence_of(models: list[Model]) -> str:
     """Changes when there is something new for ``select`` to choose from."""
-    validated = [(m.folder.path.name, sorted(m.folder.validated_cases())) for m in models]
-    return text_digest([entry for entry in validated if entry[1]])
+    return text_digest(
+        *(
+            (m.folder.path.name, name, m.plan.inference, scores.inference, sorted(scores.dice))
+            for m in models
+            for name in m.folder.finished_folds()
+            if (scores := m.folder.fold(name).validation())
+        )
+    )
+
+
+def score_caveats(models: Sequence[Model]) -> list[str]:
+    """Why some validation scores cannot be taken at face value."""
+    caveats = []
+    for model in models:
+        name, folds = model.plan.name, set(model.folder.validated_cases().values())
+        if folds and model.plan.keep_best_every:
+            caveats.append(
+                f"{name} kept its best weights on its validation cases, so it scores high on them."
+            )
+        if not all(fold.is_validated(model.plan.inference) for fold in folds):
+            caveats.append(
+                f"{name} was validated before its inference was edited; 'train' validates it again."
+            )
+    return caveats
 
 
 def current_selection(project: Project, models: list[Model]) -> Selection | None:
@@ -93,6 +116,8 @@ def best_model(models: list[Model]) -> Model:
     """Compared on the cases that all have validated, where there are such."""
     if len(models) == 1:
         return models[0]
+    for caveat in score_caveats(models):
+        log.warning(caveat)
     scores = {model.plan.name: model.folder.validation().dice for model in models}
     scored = [set(dice) for dice in scores.values() if dice]
     shared = set.intersection(*scored) if scored else set()

@@ -163,12 +163,12 @@ def survey_dataset(
             "from another folder, or give --workspace."
         )
     channels = _channel_numbers(data, options.channels)
-    holdout = options.holdout
-    if holdout is None:  # Test patients stay out of training until the user says otherwise.
-        earlier = _earlier_fingerprint(project)
-        holdout = earlier.holdout if earlier else ""
+    holdout, drawn, earlier = options.holdout or "", [], _earlier_fingerprint(project)
+    # Test patients stay out of training until the user asks for others.
+    if earlier and options.holdout in (None, earlier.holdout):
+        holdout, drawn = earlier.holdout, [case.name for case in earlier.held_out]
     log.info(f"Checking {data.folder}")
-    fingerprint = take_fingerprint(data, holdout)
+    fingerprint = take_fingerprint(data, holdout, drawn)
     log.info(aligned(fingerprint_rows(fingerprint)))
     meter = Meter(options.device, afresh=remeasure)
     return Survey(workspace, options, data, fingerprint, channels, meter, meter.hardware())

@@ -63,6 +63,7 @@ def predict(
         source = Path(images).expanduser()
         cases = _find_cases(source, plan)
     name = "selected" if Path(model).is_file() else plan.name
+    name += f"_held_out_{plan.data_digest[:6]}" * held_out
     default = space.project(plan.dataset).predictions(name, source)
     folder = default if output is None else Path(output).expanduser()
     _check_output(folder, source)

@@ -14,6 +14,7 @@ from autogtv.console import log
 from autogtv.devices import explaining_memory, resolve_device, tune
 from autogtv.documents import validate
 from autogtv.errors import InputError
+from autogtv.evaluation.overlap import disagreement_between
 from autogtv.evaluation.review import Evidence, Review, review_contour
 from autogtv.geometry import Array, Floats, Grid, Volume, floats, ints
 from autogtv.inference.tiling import TiledEnsemble
@@ -106,11 +107,13 @@ class Predictor:
             for target, score in zip(targets, tiled.disagreement, strict=True):
                 if score is not None:
                     scores[target.name].append(score)
-        labels = restore_labels(
-            targets, members, grid, clip_nested=self.post_processing.clip_nested
-        )
+        labels = restore_labels(targets, members, grid)
         removed = remove_specks(labels, targets, self.post_processing.least_component_mm3)
-        disagreement = {name: round(fmean(values), 4) for name, values in scores.items()}
+        disagreement = {name: fmean(values) for name, values in scores.items()}
+        for index, target in enumerate(targets):
+            if (between := disagreement_between(members, index, working)) is not None:
+                disagreement[target.name] = max(between, disagreement.get(target.name, 0.0))
+        disagreement = {name: round(score, 4) for name, score in disagreement.items()}
         evidence = Evidence(labels, self.channels, volumes, disagreement, removed)
         return Contour(
             labels, volumes, members, review_contour(case, self.name, self.plan, evidence)

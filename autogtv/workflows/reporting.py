@@ -26,7 +26,7 @@ from autogtv.report.page import Page, Picture, Scores
 from autogtv.report.tables import best_of, case_dice
 from autogtv.selection import PostProcessing
 from autogtv.workflows.evaluating import label_files
-from autogtv.workflows.models import Model, current_selection, trained_models
+from autogtv.workflows.models import Model, current_selection, score_caveats, trained_models
 from autogtv.workflows.predictor import Predictor
 from autogtv.workflows.projects import current_data, open_project
 from autogtv.workflows.summaries import fingerprint_rows, plan_rows, trial_rows
@@ -34,7 +34,6 @@ from autogtv.workspace import Project, Workspace
 
 SELECTED = "(selected)"
 OUT_OF_FOLD = "Each case is contoured by the fold that did not train on it."
-OPTIMISTIC = " What was chosen on these same cases scores a little high on them: {}."
 HELD_OUT = "No model has seen these patients. Each is contoured by the mean of the folds."
 
 
@@ -77,28 +76,27 @@ def write_report(
         plans={plan.name: plan_rows(plan) for plan in plans},
         curves=_curves(project, plans),
     )
-    entries = {model.plan.name: _entry(model) for model in models}
-    tuned = [model.plan.name for model in models if model.plan.keep_best_every]
+    cases = {case.name: case for case in data.cases}
+    entries = {model.plan.name: _entry(model, cases) for model in models}
+    caveats = score_caveats(models)
     if selection := current_selection(project, models):
         page.trials = trial_rows(selection)
         if len(selection.members) > 1 or selection.post_processing != PostProcessing():
-            first = next(m for m in models if m.folder.path.name == selection.members[0])
+            state = f"{selection.to_json()} {[entry.state for entry in entries.values()]}"
             files = label_files(project.selected_predictions)
-            own = {case: files[case] for case in first.folder.validated_cases() if case in files}
-            entries[SELECTED] = _Entry(project.selection_file, own, selection.to_json())
-            tuned.append(SELECTED)
+            entries[SELECTED] = _Entry(project.selection_file, files, state)
+            caveats.append(f"{SELECTED} was chosen on these cases, so it scores a little high.")
 
-    cases = {case.name: case for case in data.cases}
     tested = [cases[facts.name] for facts in fingerprint.held_out]
     held_out = {name: _held_out(project, entry, tested, device) for name, entry in entries.items()}
     out_of_fold = {name: entry.out_of_fold for name, entry in entries.items()}
-    caveat = OPTIMISTIC.format(", ".join(tuned)) * bool(tuned)
+    patients = fingerprint.patients + fingerprint.held_out_patients
     for title, note, contours in (
         ("Held-out test", HELD_OUT, held_out),
-        ("Cross-validation", OUT_OF_FOLD + caveat, out_of_fold),
+        ("Cross-validation", " ".join([OUT_OF_FOLD, *caveats]), out_of_fold),
     ):
         if results := _score(data, cases, contours):
-            page.scores.append(Scores.of(title, note, results))
+            page.scores.append(Scores.of(title, note, results, patients))
             page.examples = page.examples or list(_examples(data, cases, models, results))
     page.features = _features(data, cases, models)
     write_document(path, page.to_html(), overwrite=overwrite)
@@ -107,12 +105,13 @@ def write_report(
     return path
 
 
-def _entry(model: Model) -> _Entry:
-    validated = model.folder.validated_cases()
-    files = label_files(model.folder.path) if validated else {}
-    state = f"{model.folder.finished_folds()} {model.plan.inference}"
+def _entry(model: Model, cases: Mapping[str, Case]) -> _Entry:
+    files = {
+        name: contour_path(fold.predictions, name, cases[name].label or Path())
+        for name, fold in model.folder.validated_cases().items()
+    }
     return _Entry(
-        model.folder.path, {case: files[case] for case in validated if case in files}, state
+        model.folder.path, files, f"{model.folder.finished_folds()} {model.plan.inference}"
     )
 
 
@@ -131,7 +130,7 @@ def _curves(project: Project, plans: list[Plan]) -> bytes | None:
 def _held_out(
     project: Project, entry: _Entry, cases: list[Case], device: str | None
 ) -> dict[str, Path]:
-    folder = project.path / "held_out" / f"{entry.model.stem}-{text_digest(entry.state)[:6]}"
+    folder = project.path / "held_out" / f"{entry.model.name}-{text_digest(entry.state)[:6]}"
     paths = {case.name: contour_path(folder, case.name, case.label or Path()) for case in cases}
     if missing := [case for case in cases if not paths[case.name].exists()]:
         predictor = Predictor(entry.model, device=device)

@@ -11,6 +11,7 @@ from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
 from autogtv.files import text_digest
 from autogtv.model_folder import ALL_CASES
+from autogtv.planning.budgeting import BUDGET_TOLERANCE
 from autogtv.planning.defaults import default_budget, recommend, share_budget
 from autogtv.planning.folds import plan_folds
 from autogtv.workflows.models import current_selection, trained_models
@@ -23,9 +24,8 @@ from autogtv.workspace import Project, State, Workspace
 
 
 class Schedule(Document):
-    """What a run set out to do. ``request`` identifies its options, apart from the budget."""
+    """What a run set out to do."""
 
-    request: str
     budget_seconds: float
     data_digest: str
     configurations: tuple[str, ...]
@@ -62,32 +62,31 @@ def run(
         State(dataset=project.name, recommended=schedule.configurations[0]).save(space.state_file)
     else:
         survey = survey_dataset(folder, options, space)
-        schedule = _plan_run(survey, request, total, time.monotonic() - started, bool(planners))
-        schedule.save(project.schedule_file)
+        schedule = _plan_run(survey, total, time.monotonic() - started, bool(planners))
+        schedule.save(project.schedule_file(request))
 
     # Fold by fold, so that whenever it stops the configurations can be compared.
     for fold in schedule.folds:
         for name in schedule.configurations:
             train(name, fold, dataset=project.name, workspace=workspace, advise=False)
-    if schedule.folds != (ALL_CASES,) and not current_selection(project, trained_models(project)):
+    models = trained_models(project)
+    if any(m.folder.validated_cases() for m in models) and not current_selection(project, models):
         select(dataset=project.name, workspace=workspace, advise=False)
     return write_report(device=device, dataset=project.name, workspace=workspace)
 
 
 def _earlier_schedule(project: Project, request: str, total: float | None) -> Schedule | None:
     with suppress(InputError, FileNotFoundError):  # Whatever has changed, planning again mends it.
-        schedule = Schedule.load(project.schedule_file)
+        schedule = Schedule.load(project.schedule_file(request))
         _, fingerprint = current_data(project)
         digests = {project.load_plan(name).data_digest for name in schedule.configurations}
-        same = schedule.request == request and total in (None, schedule.budget_seconds)
+        same = total in (None, schedule.budget_seconds)
         if same and digests == {fingerprint.data_digest} == {schedule.data_digest}:
             return schedule
     return None
 
 
-def _plan_run(
-    survey: Survey, request: str, total: float | None, spent: float, keep_all: bool
-) -> Schedule:
+def _plan_run(survey: Survey, total: float | None, spent: float, keep_all: bool) -> Schedule:
     fingerprint, recipes = survey.fingerprint, survey.options.recipes
     folds = min(len(plan_folds(fingerprint, recipe.folds)[0]) for recipe in recipes)
     if total is None:
@@ -98,14 +97,22 @@ def _plan_run(
     if share.configurations < len(recipes):
         recipes = [recipes[recommend(fingerprint, recipes)[0]]]
     plans = survey.plan(recipes, share.fold_seconds).plans
+    # A recipe that fixes its steps takes what it takes, whatever its share.
+    one_fold = sum(plan.estimate.fold_seconds for plan in plans.values())
+    most = (1 + BUDGET_TOLERANCE) * total
+    if one_fold > most and any(recipe.steps or recipe.epochs for recipe in recipes):
+        raise InputError(
+            f"one fold takes about {format_duration(one_fold)} with {', '.join(plans)}, and the "
+            f"budget is {format_duration(total)}. Raise it, or use a recipe without fixed steps."
+        )
+    count = max(1, min(share.folds, int(most // max(one_fold, 1))))
     log.info(
-        f"\n{format_duration(total)} holds {share.folds} fold(s) of {', '.join(plans)}, at "
-        f"{format_duration(share.fold_seconds)} each.\n"
+        f"\nTraining {count} fold(s) of {', '.join(plans)}: about "
+        f"{format_duration(count * one_fold)} of the {format_duration(total)}.\n"
     )
     return Schedule(
-        request=request,
         budget_seconds=total,
         data_digest=fingerprint.data_digest,
         configurations=tuple(plans),
-        folds=tuple(map(str, range(share.folds))) if folds else (ALL_CASES,),
+        folds=tuple(map(str, range(count))) if folds else (ALL_CASES,),
     )

@@ -6,19 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from autogtv.console import log
+from autogtv.errors import InputError
 from autogtv.evaluation.choosing import Choice, Outcome, choose
 from autogtv.evaluation.overlap import dice_scores
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Box, Grid, Volume
+from autogtv.io.cases import listing
 from autogtv.io.datasets import Dataset
+from autogtv.io.images import split_ending
 from autogtv.io.labels import read_labels
-from autogtv.io.outputs import contour_path, write_image
+from autogtv.io.outputs import check_replaceable, contour_path, discard, write_image
 from autogtv.parallel import map_cases
 from autogtv.preprocessing.cleaning import remove_specks
 from autogtv.preprocessing.restoration import restore_labels
 from autogtv.probabilities import load_probabilities
 from autogtv.selection import Selection
-from autogtv.workflows.models import Model, evidence_of, nothing_trained, trained_models
+from autogtv.workflows.models import (
+    Model,
+    evidence_of,
+    nothing_trained,
+    score_caveats,
+    trained_models,
+)
 from autogtv.workflows.projects import current_data, open_project
 from autogtv.workflows.summaries import aligned, trial_rows
 from autogtv.workspace import Workspace
@@ -33,8 +42,15 @@ def select(
     data, fingerprint = current_data(project)
     models = trained_models(project)
     candidates, cases = _comparable(models)
-    if not cases:
+    if not models:
         raise nothing_trained(space, project, None)
+    if not cases:
+        raise InputError(
+            "no fold has been validated, so there is nothing to choose by: fold 'all' has no "
+            "out-of-fold cases. Train a numbered fold, or go on to 'predict'."
+        )
+    for caveat in score_caveats(candidates):
+        log.warning(caveat)
     log.info(f"Selecting for {project.name}, on {len(cases)} out-of-fold cases.")
     scorer = _Scorer(data, fingerprint, candidates, cases)
     search = choose(scorer.score, [model.plan.name for model in candidates], fingerprint)
@@ -42,15 +58,20 @@ def select(
     selection = Selection(
         members=tuple(folders[name] for name in search.choice.members),
         post_processing=search.choice.post_processing,
-        dice=search.outcome.dice.mean(),
+        score=search.outcome.dice.mean(),
         cases=len(cases),
         trials=tuple(search.trials),
         evidence=evidence_of(models),
     )
+    earlier = [path for path in listing(project.selected_predictions) if split_ending(path)]
+    for path in earlier:
+        check_replaceable(path)
     project.selection_file.unlink(missing_ok=True)  # It must never stand beside others' contours.
+    discard(earlier)
     scorer.write(search.choice, project.selected_predictions)
     selection.save(project.selection_file)
-    log.info(aligned([("step", "Dice", "gain", "p", ""), *trial_rows(selection)]))
+    log.info(aligned([("step", "score", "gain", "p", ""), *trial_rows(selection)]))
+    log.info("The score is mean Dice, but a target that is rightly not found counts as 1.")
     log.info(f"Chose {' + '.join(search.choice.members)}. Wrote {project.selection_file}")
     if advise:
         log.info(f"Next: {space.command('report', project=project)}")
@@ -104,8 +125,7 @@ class _Scorer:
     def _restore(self, choice: Choice, case: str) -> Volume:
         paths = [self.folds[name][case].probabilities(case) for name in choice.members]
         members, grid = [load_probabilities(path) for path in paths], self.truths[case][0]
-        clip = choice.post_processing.clip_nested
-        return restore_labels(self.targets, members, grid, clip_nested=clip)
+        return restore_labels(self.targets, members, grid)
 
     def _score(self, choice: Choice, case: str) -> tuple[float, int]:
         grid, box, labelled = self.truths[case]

@@ -37,8 +37,11 @@ def status(*, dataset: str | Path | None = None, workspace: str | Path | None = 
     fingerprint = Fingerprint.load(project.fingerprint_file)
     plans = [project.load_plan(name) for name in project.configurations()]
     folds = {plan.name: _fold_states(project, plan) for plan in plans}
-    selection = current_selection(project, trained_models(project))
-    results = [*project.path.glob("models/*/fold_*/validation.json"), project.selection_file]
+    models = trained_models(project)
+    selection = current_selection(project, models)
+    results = [project.selection_file, project.fingerprint_file, *project.path.glob("plans/*.json")]
+    for name in ("validation.json", "weights.safetensors"):
+        results += project.path.glob(f"models/*/fold_*/{name}")
     newest = max((path.stat().st_mtime for path in results if path.exists()), default=0.0)
     fresh = project.report_file.exists() and project.report_file.stat().st_mtime >= newest
     report = project.report_file if fresh else None
@@ -57,7 +60,8 @@ def status(*, dataset: str | Path | None = None, workspace: str | Path | None = 
     log.info(f"Selected: {' + '.join(chosen) or 'not yet'}\nReport: {report or 'not yet'}")
 
     current = {p.name: folds[p.name] for p in plans if p.data_digest == fingerprint.data_digest}
-    words = _next_words(space, project, current, selected=bool(selection), reported=fresh)
+    selected = bool(selection) or not any(model.folder.validated_cases() for model in models)
+    words = _next_words(space, project, current, selected=selected, reported=fresh)
     following = space.command(*words, project=None if words[0] == "plan" else project)
     log.info(f"Next: {following}")
     return Status(folds, chosen, report, following)
@@ -73,7 +77,7 @@ def _fold_states(project: Project, plan: Plan) -> dict[str, str]:
 def _fold_state(fold: FoldFolder, plan: Plan, name: str) -> str:
     if fold.weights.exists():
         validates = name != ALL_CASES and plan.folds[int(name)].val
-        return "not validated" if validates and not fold.scores.exists() else DONE
+        return "not validated" if validates and not fold.is_validated(plan.inference) else DONE
     rows = fold.log_rows()
     return f"{rows[-1]['step'] / plan.steps:.0%}" if rows else NOT_STARTED
 
@@ -103,6 +107,6 @@ def _next_words(
             space.state().recommended if space.state().recommended in folds else next(iter(folds))
         )
         return "train", name, next(iter(folds[name]))
-    if not selected and set(done) != {ALL_CASES}:
+    if not selected:
         return ("select",)
     return ("predict",) if reported else ("report",)

@@ -66,7 +66,7 @@ def trial_rows(selection: Selection) -> list[tuple[str, ...]]:
     return [
         (
             trial.step,
-            score_text(trial.dice),
+            score_text(trial.score),
             "" if trial.gain is None else f"{trial.gain:+.4f}",
             "" if trial.p is None else f"{trial.p:.3f}",
             "kept" if trial.kept else trial.note,

@@ -75,9 +75,9 @@ def train(
                 log.info(f"Training {title} on {where}: {cases}.")
                 _train(plan, split, cache, folder, where, workers)
             if split.val:
-                validations[name] = folder.validation() or validate_fold(
-                    model, name, split.val, data, where
-                )
+                if not folder.is_validated(plan.inference):
+                    validate_fold(model, name, split.val, data, where)
+                validations[name] = Validation.load(folder.scores)
                 log.info(f"Dice on the {len(split.val)} validation cases:")
                 log.info(validation_text(validations[name]))
             log.info(f"Wrote {folder.path} in {format_duration(time.monotonic() - started)}")

@@ -23,7 +23,7 @@ from autogtv.workflows.predictor import Predictor
 
 def validate_fold(
     model: ModelFolder, fold: str, names: Sequence[str], data: Dataset, device: torch.device
-) -> Validation:
+) -> None:
     """Through the ordinary predictor, and scored on each label's own grid."""
     predictor, folder = Predictor(model.path, [fold], device=str(device)), model.fold(fold)
     dice = {}
@@ -37,9 +37,7 @@ def validate_fold(
             save_probabilities(folder.probabilities(case.name), contour.probabilities[0])
             dice[case.name] = dice_scores(truth.array, contour.labels.array, data.targets)
             advance("")
-    validation = Validation(dice=dice)
-    validation.save(folder.scores)
-    return validation
+    Validation(dice=dice, inference=predictor.plan.inference).save(folder.scores)
 
 
 def prepared_dice(
