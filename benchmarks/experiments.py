@@ -70,7 +70,11 @@ def main(data: Path) -> None:
     rank_by_disagreement(sarcoma, "3d_dense")
 
     planners = ["--planner", "2d_ddnn", "--planner", "2d_vgg16"]
-    autogtv("run", head_neck, *planners, "--budget", "10m", "--holdout", "20%")
+    autogtv("plan", head_neck, *planners, "--budget", "59s", "--holdout", "20%")
+    for name in ("2d_ddnn", "2d_vgg16"):
+        autogtv("train", name)
+    autogtv("select")
+    autogtv("report")
     compare(head_neck, ["2d_ddnn", "2d_vgg16"])
     rank_by_disagreement(head_neck, "2d_ddnn")
 

@@ -81,5 +81,9 @@ def number_text(value: float) -> str:
     return f"{value:.{3 if abs(value) < 1 else 2 if abs(value) < 10 else 1}f}"
 
 
+def p_text(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"= {number_text(p)}"
+
+
 def _defined(values: Array) -> Array:
     return np.asarray(values[~np.isnan(values)])

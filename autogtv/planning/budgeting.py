@@ -24,6 +24,7 @@ def fit_budget(draft: Plan, request: Request, timing: Timing) -> Plan:
     """Sets the steps so that starting, training and validating together take the budget."""
     budget, anatomy = request.budget_seconds, request.anatomy
     cases = float(np.mean([len(fold.val) for fold in draft.folds] or [0]))
+    cases += request.further_cases
 
     def validation_seconds(inference: Inference) -> float:
         return cases * _passes(draft, inference, anatomy.body) * timing.tile_seconds

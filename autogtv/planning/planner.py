@@ -38,7 +38,10 @@ SET_BY_RECIPE = "set by the recipe"
 
 @dataclass(frozen=True)
 class Request:
-    """``channels`` are numbers in the data set. ``memory_gb`` caps the device's memory."""
+    """``channels`` are numbers in the data set. ``memory_gb`` caps the device's memory.
+
+    ``further_cases`` are contoured by each fold, within its budget, besides its validation cases.
+    """
 
     fingerprint: Fingerprint
     recipe: Recipe
@@ -47,6 +50,7 @@ class Request:
     channels: Sequence[int]
     memory_gb: float | None = None
     seed: int = 0
+    further_cases: int = 0
 
     @property
     def fixed_steps(self) -> bool:

@@ -10,7 +10,7 @@ import jinja2
 from autogtv.evaluation.results import Results
 from autogtv.evaluation.statistics import number_text
 from autogtv.report import charts
-from autogtv.report.tables import PAPER_METRICS, MetricRow, best_of, metric_rows
+from autogtv.report.tables import PAPER_METRICS, MetricRow, metric_rows
 
 Rows = Sequence[Sequence[str]]
 
@@ -39,8 +39,10 @@ class Scores:
     targets: list[TargetScores]
 
     @classmethod
-    def of(cls, title: str, note: str, results: Mapping[str, Results], patients: Rows) -> "Scores":
-        best, targets = best_of(results), []
+    def of(
+        cls, title: str, note: str, results: Mapping[str, Results], best: str, patients: Rows
+    ) -> "Scores":
+        targets = []
         for name in (target.name for target in results[best].targets):
             rows = metric_rows(results, name, best, patients)
             plots = charts.box_plots(results, name, rows), charts.dice_against_volume(results, name)

@@ -10,7 +10,7 @@ from autogtv.console import log
 from autogtv.errors import InputError, ProblemsError
 from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM
 from autogtv.evaluation.results import Results, comparisons, score_files
-from autogtv.evaluation.statistics import number_text
+from autogtv.evaluation.statistics import number_text, p_text
 from autogtv.evaluation.summary import FORMAT_VERSION, case_rows, summary
 from autogtv.io.cases import images_by_stem, listing, printable, rivals
 from autogtv.io.datasets import DESCRIPTION_FILE, some
@@ -141,6 +141,6 @@ def _log_results(results: Mapping[str, Results], compared: Iterable[Mapping[str,
     for row in (row for row in compared if row["metric"] == "Dice"):
         log.info(
             f"Dice on {row['target']}, {row['first']} less {row['second']}: "
-            f"{number_text(row['mean_difference'])} over {row['n']} cases; paired t-test p = "
-            f"{number_text(row['t_test_p'])}, Wilcoxon p = {number_text(row['wilcoxon_p'])}"
+            f"{number_text(row['mean_difference'])} over {row['n']} cases; paired t-test p "
+            f"{p_text(row['t_test_p'])}, Wilcoxon p {p_text(row['wilcoxon_p'])}"
         )

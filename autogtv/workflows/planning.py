@@ -77,10 +77,10 @@ class Survey:
     meter: Meter
     hardware: Hardware
 
-    def plan(self, recipes: Sequence[Recipe], seconds: float) -> Planned:
+    def plan(self, recipes: Sequence[Recipe], seconds: float, further_cases: int = 0) -> Planned:
         """Makes the plans, prepares their cases and stores both."""
         fingerprint, project = self.fingerprint, self.workspace.project(self.data.name)
-        plans = [self._plan_one(recipe, seconds) for recipe in recipes]
+        plans = [self._plan_one(recipe, seconds, further_cases) for recipe in recipes]
         if self.meter.disturbed:
             log.warning(
                 "other programs were using the processor while it was measured. If they will not "
@@ -98,10 +98,17 @@ class Survey:
             log.info(f"Recommended: {best}, because {why}.")
         return Planned(fingerprint, {plan.name: plan for plan in plans}, best)
 
-    def _plan_one(self, recipe: Recipe, seconds: float) -> Plan:
+    def _plan_one(self, recipe: Recipe, seconds: float, further_cases: int) -> Plan:
         memory, seed = self.options.memory_gb, self.options.seed
         request = Request(
-            self.fingerprint, recipe, self.hardware, seconds, self.channels, memory, seed
+            self.fingerprint,
+            recipe,
+            self.hardware,
+            seconds,
+            self.channels,
+            memory,
+            seed,
+            further_cases,
         )
         draft = draft_plan(request)
         plan = fit_budget(draft, request, self.meter.timing(draft))

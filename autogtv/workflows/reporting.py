@@ -91,13 +91,18 @@ def write_report(
     held_out = {name: _held_out(project, entry, tested, device) for name, entry in entries.items()}
     out_of_fold = {name: entry.out_of_fold for name, entry in entries.items()}
     patients = fingerprint.patients + fingerprint.held_out_patients
-    for title, note, contours in (
-        ("Held-out test", HELD_OUT, held_out),
-        ("Cross-validation", " ".join([OUT_OF_FOLD, *caveats]), out_of_fold),
+    tested_results, validated = _score(data, cases, held_out), _score(data, cases, out_of_fold)
+    for title, note, results in (
+        ("Held-out test", HELD_OUT, tested_results),
+        ("Cross-validation", " ".join([OUT_OF_FOLD, *caveats]), validated),
     ):
-        if results := _score(data, cases, contours):
-            page.scores.append(Scores.of(title, note, results, patients))
-            page.examples = page.examples or list(_examples(data, cases, models, results))
+        if results:
+            # Picked by cross-validation: the held-out patients must not choose a model.
+            best = best_of(validated) if validated else next(iter(results))
+            page.scores.append(Scores.of(title, note, results, best, patients))
+            page.examples = page.examples or list(
+                _examples(data, cases, models, best, results[best])
+            )
     page.features = _features(data, cases, models)
     write_document(path, page.to_html(), overwrite=overwrite)
     following = space.command("predict", project=project)
@@ -155,17 +160,16 @@ def _score(
 
 
 def _examples(
-    data: Dataset, cases: Mapping[str, Case], models: list[Model], results: Mapping[str, Results]
+    data: Dataset, cases: Mapping[str, Case], models: list[Model], best: str, results: Results
 ) -> Iterator[Picture]:
-    best = best_of(results)
-    dice = case_dice(results[best])
+    dice = case_dice(results)
     ranked = sorted(dice, key=lambda name: -dice[name])
     channels = {c.number: c for model in models for c in model.plan.channels}
     places = {len(ranked) // 2: "Median", len(ranked) - 1: "Worst", 0: "Best"} if ranked else {}
     for place, title in sorted(places.items()):
         name = ranked[place]
         volumes = cases[name].read({n: c.name for n, c in channels.items()}, len(data.channels))
-        files = results[best].cases[name]
+        files = results.cases[name]
         labels = [
             read_labels(p, data.targets) for p in (files.prediction_file, files.reference_file)
         ]

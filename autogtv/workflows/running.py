@@ -96,7 +96,9 @@ def _plan_run(survey: Survey, total: float | None, spent: float, keep_all: bool)
     share = share_budget(total, spent, len(recipes), max(folds, 1), keep_all=keep_all)
     if share.configurations < len(recipes):
         recipes = [recipes[recommend(fingerprint, recipes)[0]]]
-    plans = survey.plan(recipes, share.fold_seconds).plans
+    # The report contours the held-out cases with each model, and again with their ensemble.
+    tested = len(fingerprint.held_out) * min(len(recipes), 2)
+    plans = survey.plan(recipes, share.fold_seconds, tested).plans
     # A recipe that fixes its steps takes what it takes, whatever its share.
     one_fold = sum(plan.estimate.fold_seconds for plan in plans.values())
     most = (1 + BUDGET_TOLERANCE) * total
