@@ -161,9 +161,12 @@ class Sizer:
         finest = self._finest()
         if self.recipe.spacing:
             return finest
+        # In a scan that is already cut close around its target, the margins are not worth detail.
+        needed = np.maximum(CONTEXT * self.anatomy.target_extent, self.anatomy.body / 2)
+        view = np.minimum(self._view(), needed)
         # Within a quarter of the scan's own spacing, resampling blurs more than it saves.
         side = float(finest.min())
-        while prod((self._view() / np.maximum(finest, side))[self.seen]) > voxels:
+        while prod((view / np.maximum(finest, side))[self.seen]) > voxels:
             side *= 1.02
         side = float(f"{min(side, self.coarsest_mm):.2g}")
         return np.where(side > 1.25 * finest, side, finest)
