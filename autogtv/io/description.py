@@ -104,7 +104,7 @@ def _check_writable(targets: tuple[Target, ...]) -> None:
         if target.written_as not in target.values:
             raise ValueError(
                 f"regions_class_order writes {target.name} as {target.written_as}, "
-                "which is not one of its values"
+                "which is not one of its values. It must follow the order of labels"
             )
         for earlier in targets[:place]:
             if set(earlier.values) == set(target.values):
