@@ -8,12 +8,12 @@ from math import ceil, prod
 
 import numpy as np
 import torch
-from acvl_utils.cropping_and_padding.bounding_boxes import crop_and_pad_nd
 from torch import Tensor, nn
 
 from autogtv.devices import autocast, explaining_memory, usable_precision
 from autogtv.errors import AutogtvError
 from autogtv.geometry import Array, Box, Boxed, ints
+from autogtv.patches import cut_patch
 from autogtv.plan import Plan, axis_numbers
 from autogtv.probabilities import CERTAIN
 
@@ -107,9 +107,7 @@ class TiledEnsemble:
     def _tiles(self, image: Array, starts: list[dict[int, Array]]) -> Iterator[tuple[Box, Array]]:
         for start in product(*starts):
             box = Box.of_shape(self.plan.patch_size).moved(ints(start))
-            bounds = [list(pair) for pair in zip(box.start, box.stop, strict=True)]
-            channels = zip(image, self.plan.channels, strict=True)
-            yield box, np.stack([crop_and_pad_nd(v, bounds, c.background) for v, c in channels])
+            yield box, cut_patch(image, box, self.plan.channels)
 
     @torch.inference_mode()
     def _ask(self, patches: Array) -> tuple[Array, Array]:

@@ -40,6 +40,13 @@ class Case:
         paths = (*(self.numbered[n] for n in sorted(self.numbered)), self.stacked, self.label)
         return [path for path in paths if path]
 
+    @property
+    def label_file(self) -> Path:
+        """For a training case, which the fingerprint has shown to have one."""
+        if self.label is None:
+            raise InputError(f"case {self.name} has no label.")
+        return self.label
+
     def file_of(self, channel: int) -> Path | None:
         return self.stacked or self.numbered.get(channel)
 

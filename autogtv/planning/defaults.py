@@ -21,7 +21,7 @@ REPORT_SECONDS = 4.0
 SECONDS_TO_COMPARE = 120.0
 MIN_FOLD_SECONDS = 30.0
 FEW_PATIENTS = 60
-THICK_SLICE_RATIO = 5.0
+SLICE_RATIO_FOR_2D = 5.0
 
 
 def default_budget(fingerprint: Fingerprint, hardware: Hardware) -> tuple[float, str]:
@@ -69,7 +69,7 @@ def recommend(fingerprint: Fingerprint, recipes: Sequence[Recipe]) -> tuple[int,
     """The place of the one to train first, and why."""
     spacing = np.sort(fingerprint.median_spacing)
     wanted, reason = "unet", f"{len(fingerprint.patients)} patients can support its larger size"
-    if spacing[2] > THICK_SLICE_RATIO * spacing[1] and min(fingerprint.median_shape) < 16:
+    if spacing[2] > SLICE_RATIO_FOR_2D * spacing[1] and min(fingerprint.median_shape) < 16:
         wanted, reason = "ddnn", "the scans have few, thick slices"
     elif min(fingerprint.median_shape) < 4:
         wanted, reason = "ddnn", "the scans are all but flat"

@@ -33,7 +33,7 @@ class CaseCache:
         def prepare(case: Case) -> None:
             channels = self.dataset.channels
             volumes = case.read(dict(enumerate(channels)), len(channels))
-            labels = read_labels(case.label or Path(), self.dataset.targets)
+            labels = read_labels(case.label_file, self.dataset.targets)
             for path, plan in missing(case).items():
                 prepare_case(plan, [volumes[c.number] for c in plan.channels], labels).save(path)
 

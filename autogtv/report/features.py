@@ -4,21 +4,20 @@ from functools import partial
 
 import numpy as np
 import torch
-from acvl_utils.cropping_and_padding.bounding_boxes import crop_and_pad_nd
 from torch import Tensor
 
-from autogtv.geometry import Array, Ints
+from autogtv.geometry import Array, Box, Ints
 from autogtv.networks.dense import DenseBlock
 from autogtv.networks.segmenter import Segmenter, apply_window
+from autogtv.patches import cut_patch
 from autogtv.plan import Plan
 
 
 def feature_maps(plan: Plan, model: Segmenter, image: Array, centre: Ints) -> dict[str, Array]:
     """The inputs, each block's mean absolute output and the probability, around ``centre``."""
     starts = np.subtract(centre, np.array(plan.patch_size) // 2)
-    bounds = np.transpose([starts, starts + plan.patch_size]).tolist()
-    pairs = zip(image, plan.channels, strict=True)
-    patch = torch.from_numpy(np.stack([crop_and_pad_nd(v, bounds, c.background) for v, c in pairs]))
+    box = Box.of_shape(plan.patch_size).moved(starts)
+    patch = torch.from_numpy(cut_patch(image, box, plan.channels))
     maps = {
         f"{channel.name} in": apply_window(values.float(), channel.windows[0]).numpy()
         for values, channel in zip(patch, plan.channels, strict=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from acvl_utils.cropping_and_padding.bounding_boxes import crop_and_pad_nd
 
 from autogtv.geometry import Array, Box, ints
+from autogtv.patches import cut_patch
 from autogtv.plan import Plan, axis_numbers
 from autogtv.prepared import PreparedCase
 
@@ -55,7 +55,12 @@ class PatchSampler:
         size = (np.minimum(np.ceil(centres + reach) + 1, shapes) - starts).max(axis=0).clip(1)
         boxes = [Box(ints(start), ints(start + size)) for start in starts]
         return Batch(
-            images=np.stack([self._image(*pair) for pair in zip(cases, boxes, strict=True)]),
+            images=np.stack(
+                [
+                    cut_patch(case.image, box, plan.channels)
+                    for case, box in zip(cases, boxes, strict=True)
+                ]
+            ),
             targets=np.stack([_targets(*pair) for pair in zip(cases, boxes, strict=True)]),
             affines=np.concatenate([warps, (centres - starts)[..., None]], axis=2),
             views=np.stack([self._view(random) for _ in numbers]),
@@ -107,15 +112,6 @@ class PatchSampler:
         cut = random.random((2, 3)) < 0.5 * (random.random() < self.plan.augmentation.cut_share)
         depth = np.floor(cut * random.uniform(0, 0.3, (2, 3)) * self.patch)
         return np.stack([depth[0], self.patch - depth[1]])
-
-    def _image(self, case: PreparedCase, box: Box) -> Array:
-        bounds = [list(pair) for pair in zip(box.start, box.stop, strict=True)]
-        return np.stack(
-            [
-                crop_and_pad_nd(values, bounds, channel.background)
-                for values, channel in zip(case.image, self.plan.channels, strict=True)
-            ]
-        )
 
 
 def _targets(case: PreparedCase, box: Box) -> Array:

@@ -112,7 +112,7 @@ def write_report(
 
 def _entry(model: Model, cases: Mapping[str, Case]) -> _Entry:
     files = {
-        name: contour_path(fold.predictions, name, cases[name].label or Path())
+        name: contour_path(fold.predictions, name, cases[name].label_file)
         for name, fold in model.folder.validated_cases().items()
     }
     return _Entry(
@@ -136,12 +136,12 @@ def _held_out(
     project: Project, entry: _Entry, cases: list[Case], device: str | None
 ) -> dict[str, Path]:
     folder = project.path / "held_out" / f"{entry.model.name}-{text_digest(entry.state)[:6]}"
-    paths = {case.name: contour_path(folder, case.name, case.label or Path()) for case in cases}
+    paths = {case.name: contour_path(folder, case.name, case.label_file) for case in cases}
     if missing := [case for case in cases if not paths[case.name].exists()]:
         predictor = Predictor(entry.model, device=device)
         with progress(f"contouring held-out cases with {predictor.name}", len(missing)) as advance:
             for case in missing:
-                like = case.label or Path()
+                like = case.label_file
                 labels = predictor.contour_case(case, read_grid(like), check=False).labels
                 write_image(paths[case.name], labels, like)
                 advance("")
@@ -152,7 +152,7 @@ def _score(
     data: Dataset, cases: Mapping[str, Case], contours: Mapping[str, Mapping[str, Path]]
 ) -> dict[str, Results]:
     pairs = {
-        name: {case: (cases[case].label or Path(), path) for case, path in files.items()}
+        name: {case: (cases[case].label_file, path) for case, path in files.items()}
         for name, files in contours.items()
         if files
     }
@@ -190,7 +190,7 @@ def _features(data: Dataset, cases: Mapping[str, Case], models: list[Model]) -> 
     plan, scores = model.plan, model.folder.validation().dice
     ranked = sorted(scores, key=lambda name: -sum(filter(None, scores[name].values())))
     for name in ranked:
-        labels = read_labels(cases[name].label or Path(), data.targets)
+        labels = read_labels(cases[name].label_file, data.targets)
         if box := Box.around(labels.array):
             break
     else:

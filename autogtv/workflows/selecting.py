@@ -95,7 +95,7 @@ class _Scorer:
         self, data: Dataset, fingerprint: Fingerprint, models: Sequence[Model], cases: list[str]
     ) -> None:
         self.targets = data.targets
-        self.files = {case.name: case.label or Path() for case in data.cases if case.name in cases}
+        self.files = {case.name: case.label_file for case in data.cases if case.name in cases}
         self.folds = {model.plan.name: model.folder.validated_cases() for model in models}
         groups = ([name for name in group if name in cases] for group in fingerprint.patients)
         self.patients = [group for group in groups if group]

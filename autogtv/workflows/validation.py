@@ -1,7 +1,6 @@
 """Scoring a fold on its validation cases."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ def validate_fold(
     dice = {}
     with progress("validating", len(names)) as advance:
         for case in (case for case in data.cases if case.name in names):
-            like = case.label or Path()
+            like = case.label_file
             truth = read_labels(like, data.targets)
             # Unchecked, because the fingerprint has checked it.
             contour = predictor.contour_case(case, truth.grid, check=False)
