@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autogtv.errors import AutogtvError as AutogtvError
+    from autogtv.errors import FailedCasesError as FailedCasesError
     from autogtv.errors import InputError as InputError
     from autogtv.geometry import Grid as Grid
     from autogtv.geometry import Volume as Volume
+    from autogtv.workflows.converting import write_rtstruct as write_rtstruct
     from autogtv.workflows.demo import run_demo as run_demo
     from autogtv.workflows.evaluating import evaluate as evaluate
+    from autogtv.workflows.importing import import_dicom as import_dicom
     from autogtv.workflows.models import find_model as find_model
     from autogtv.workflows.planning import plan_dataset as plan_dataset
-    from autogtv.workflows.prediction import FailedCasesError as FailedCasesError
     from autogtv.workflows.prediction import predict as predict
     from autogtv.workflows.predictor import Predictor as Predictor
     from autogtv.workflows.projects import show_plan as show_plan
@@ -29,12 +31,14 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AutogtvError": "errors",
+    "FailedCasesError": "errors",
     "InputError": "errors",
     "Grid": "geometry",
     "Volume": "geometry",
     "run_demo": "workflows.demo",
     "plan_dataset": "workflows.planning",
-    "FailedCasesError": "workflows.prediction",
+    "import_dicom": "workflows.importing",
+    "write_rtstruct": "workflows.converting",
     "find_model": "workflows.models",
     "predict": "workflows.prediction",
     "Predictor": "workflows.predictor",

@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -46,6 +47,14 @@ SeedOption = Annotated[int, Option(help="Seeds the weights and the patches.")]
 OverwriteOption = Annotated[
     bool, Option("--overwrite", help="Replace files that autogtv did not write.")
 ]
+SeriesOption = Annotated[
+    list[str] | None,
+    Option(help="[CHANNEL=]description, number or UID of a DICOM object to use. Repeatable."),
+]
+PatientsOption = Annotated[
+    Path | None, Option(help="A table of patient, weight_kg, height_cm, dose_MBq, series, centre.")
+]
+SegOption = Annotated[bool, Option("--seg", help="Also write a DICOM SEG.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -61,6 +70,36 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+@app.command("import")
+def import_(
+    export: Annotated[Path, Argument(help="A folder tree of DICOM files.")],
+    dataset: Annotated[Path, Argument(help="The data set's folder, such as Dataset001_Neck.")],
+    channels: Annotated[str, Option(help="Such as CT,PET. The first gives the grid.")] = "CT",
+    target: Annotated[
+        list[str] | None, Option(help="NAME=ROI names or patterns, such as GTV=GTV*. Repeatable.")
+    ] = None,
+    rois: Annotated[Path | None, Option(help="The edited table of ROI names.")] = None,
+    absent: Annotated[
+        list[str] | None, Option(help="A target that a patient without its ROI is free of.")
+    ] = None,
+    series: SeriesOption = None,
+    patients: PatientsOption = None,
+    keep_ids: Annotated[bool, Option("--keep-ids", help="Name cases by patient ID.")] = False,
+) -> None:
+    """Turn a DICOM export into a data set. With no target, list its ROIs."""
+    autogtv.import_dicom(
+        export,
+        dataset,
+        channels=[channels],
+        targets=target or (),
+        rois=rois,
+        absent=absent or (),
+        series=series or (),
+        patients=patients,
+        keep_ids=keep_ids,
+    )
 
 
 @app.command()
@@ -126,7 +165,7 @@ def train(
 def predict(
     more_folds: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     images: Annotated[
-        Path | None, Option("-i", "--input", help="A folder of images. Default: imagesTs.")
+        Path | None, Option("-i", "--input", help="A folder of images or DICOM. Default: imagesTs.")
     ] = None,
     output: Annotated[
         Path | None, Option("-o", "--output", help="A folder. Default: in the workspace.")
@@ -156,6 +195,12 @@ def predict(
     uncertainty: Annotated[
         bool, Option("--uncertainty", help="Also write a map of uncertainty.")
     ] = False,
+    whole_scan: Annotated[
+        bool, Option("--whole-scan", help="Also search where no training case had a target.")
+    ] = False,
+    series: SeriesOption = None,
+    patients: PatientsOption = None,
+    seg: SegOption = False,
     overwrite: OverwriteOption = False,
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,
@@ -175,9 +220,44 @@ def predict(
         held_out=held_out,
         probabilities=probabilities,
         uncertainty=uncertainty,
+        whole_scan=whole_scan,
+        series=series or (),
+        patients=patients,
+        seg=seg,
         overwrite=overwrite,
         dataset=dataset,
         workspace=workspace,
+    )
+
+
+@app.command()
+def rtstruct(
+    label_file: Annotated[Path, Argument(help="A label file.")],
+    dicom: Annotated[Path, Argument(help="A folder with the DICOM series that it belongs to.")],
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A file or folder. Default: beside the label.")
+    ] = None,
+    labels: Annotated[Path | None, Option(help="A dataset.json that names the targets.")] = None,
+    name: Annotated[
+        list[str] | None, Option(help="VALUE=NAME, such as 1=GTVp. Repeatable.")
+    ] = None,
+    series: SeriesOption = None,
+    seg: SegOption = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Turn a label file into a structure set."""
+    pairs = [text.partition("=")[::2] for text in name or ()]
+    if not all(value.strip().isdecimal() for value, _ in pairs):
+        raise typer.BadParameter("give each --name as VALUE=NAME, such as 1=GTVp")
+    autogtv.write_rtstruct(
+        label_file,
+        dicom,
+        output,
+        labels=labels,
+        names={int(value): text.strip() for value, text in pairs},
+        series=series or (),
+        seg=seg,
+        overwrite=overwrite,
     )
 
 
@@ -286,6 +366,8 @@ def main() -> None:
     logger = logging.getLogger("autogtv")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Printer()]
+    # They tell of harmless slips in a file, and quote its values, names among them.
+    warnings.filterwarnings("ignore", module="pydicom|highdicom")
     try:
         app(prog_name="autogtv")
     except (AutogtvError, OSError, MemoryError) as error:

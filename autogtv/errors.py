@@ -1,6 +1,7 @@
 """Errors that a user can act on. The command line prints them without a traceback."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class AutogtvError(Exception):
@@ -22,3 +23,11 @@ class ProblemsError(InputError):
         self.problems = tuple(problems)
         count = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
         super().__init__("\n  - ".join([f"{subject} has {count}:", *self.problems]))
+
+
+class FailedCasesError(ProblemsError):
+    """Some cases failed. The others' label files are in ``written``, by case."""
+
+    def __init__(self, source: Path, problems: Iterable[str], written: dict[str, Path]) -> None:
+        super().__init__(str(source), problems)
+        self.written = written

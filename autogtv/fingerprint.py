@@ -1,11 +1,12 @@
 """What is known of a data set. Triples are in order z, y, x of an axial scan."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from autogtv.documents import Document, Record
 from autogtv.files import file_digest
 from autogtv.geometry import Floats, Ints
-from autogtv.plan import Fold, Modality, Units
+from autogtv.plan import Fold, Landmark, Modality, Units
 from autogtv.targets import Target
 
 PERCENTILES = (0.5, 10.0, 50.0, 90.0, 99.5)
@@ -27,7 +28,10 @@ class FileStamp(Record):
 
 
 class ImageFacts(Record):
-    """One channel of one case. ``units`` is None for a blank one. Values are at PERCENTILES."""
+    """One channel of one case. ``units`` is None for a blank one. Values are at PERCENTILES.
+
+    ``label_heights`` are those of the lowest and highest labelled voxel, in mm above a landmark.
+    """
 
     shape: Ints
     spacing: Floats
@@ -38,6 +42,7 @@ class ImageFacts(Record):
     typical_value: float
     values: tuple[float, ...]
     target_values: tuple[float, ...]
+    label_heights: dict[Landmark, tuple[float, float]] = {}
 
 
 class TargetFacts(Record):
@@ -59,6 +64,7 @@ class CaseFacts(Record):
     grid_channel: int
     images: tuple[ImageFacts, ...]
     targets: tuple[TargetFacts | None, ...]
+    not_contoured: tuple[str, ...] = ()
 
     @property
     def target_volume_mm3(self) -> float:
@@ -106,3 +112,9 @@ class Fingerprint(Document):
     holdout: str = ""
     held_out: tuple[CaseFacts, ...] = ()
     held_out_patients: tuple[tuple[str, ...], ...] = ()
+
+
+def frequency_of(name: str, number: int, cases: Sequence[CaseFacts]) -> float:
+    """The share of cases that have a target, among those in which it was looked for."""
+    known = [case for case in cases if name not in case.not_contoured]
+    return sum(bool(case.targets[number]) for case in known) / max(1, len(known))

@@ -1,17 +1,14 @@
 """A trained model on disk: its plan, and a folder for each fold. It needs nothing else."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from autogtv.documents import Document
-from autogtv.errors import InputError
+from autogtv.files import locked
 from autogtv.plan import Inference
 
 ALL_CASES = "all"
@@ -72,22 +69,9 @@ class FoldFolder:
         found = self.validation()
         return found is not None and found.inference == inference
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however that happens."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0.5)
-        except Timeout as error:
-            raise InputError(
-                f"another process is already training {self.path}. Wait for it, or train "
-                "another fold."
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        busy = f"another process is already training {self.path}."
+        return locked(self.path, f"{busy} Wait for it, or train another fold.")
 
 
 @dataclass(frozen=True)

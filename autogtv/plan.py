@@ -21,6 +21,7 @@ Degrees = Annotated[float, Field(ge=0, le=180)]
 ConfigurationName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
 Modality = Literal["CT", "PET", "MR", "other"]
 Units = Literal["HU", "HU+1024", "SUV", "arbitrary"]
+Landmark = Literal["head", "lungs"]
 Precision = Literal["float32", "bfloat16", "float16"]
 
 
@@ -178,6 +179,7 @@ class Plan(Document):
     channel_count: PositiveInt = 1
     grid_channel: int = Field(0, ge=0)
     body_margin_mm: float = Field(0.0, ge=0)
+    region: dict[Landmark, tuple[float, float]] = {}
     targets: tuple[Target, ...] = Field(min_length=1)
     sided_targets: tuple[str, ...] = ()
     network: NetworkSpec
@@ -205,6 +207,8 @@ class Plan(Document):
             raise ValueError(f"patch_size must be a multiple of {list(stride)} for this network")
         if self.batch_size * prod(self.patch_size) == prod(stride):
             raise ValueError("the deepest level has one voxel: raise patch_size or batch_size")
+        if any(low >= high for low, high in self.region.values()):
+            raise ValueError("a region runs from low to high, in mm above its landmark")
         across = self.network.slice_axis
         if across and self.patch_size[AXES.index(across)] != 1:
             raise ValueError(f"patch_size must be 1 along {across} for a 2D network")

@@ -22,11 +22,13 @@ class PreparedCase:
     """``targets`` hold each voxel's share inside the target, or None where a target is absent.
 
     ``image`` is (channel, z, y, x). ``centres`` has rows (target, z, y, x) to centre patches on.
+    ``unknown`` are the numbers of the targets that were not contoured.
     """
 
     image: Array
     targets: tuple[Boxed | None, ...]
     centres: Array
+    unknown: tuple[int, ...] = ()
 
     def save(self, path: Path) -> None:
         """The file is four .npy arrays, one after another."""
@@ -40,8 +42,9 @@ class PreparedCase:
 class PreparedFile:
     """Maps a stored case only while it is in use, so memory does not grow with the case count."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, unknown: tuple[int, ...] = ()) -> None:
         self.path = path
+        self.unknown = unknown
         self._layout = []
         with path.open("rb") as file:
             for _ in range(4):
@@ -62,4 +65,4 @@ class PreparedFile:
             box = Box(ints(corners[:3]), ints(corners[3:]))
             values, shares = shares[: prod(box.shape)], shares[prod(box.shape) :]
             targets.append(Boxed(box, values.reshape(box.shape)) if values.size else None)
-        return PreparedCase(image, tuple(targets), centres)
+        return PreparedCase(image, tuple(targets), centres, self.unknown)

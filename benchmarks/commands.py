@@ -1,10 +1,17 @@
-"""Running the installed command line, and measuring it from outside."""
+"""Running a command, and measuring it from outside. Linux only."""
 
 import os
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psutil
+
+SAMPLE_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -12,15 +19,53 @@ class Measured:
     seconds: float
     peak_gb: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.peak_gb:.2f} GB"
 
-def autogtv(*words: object) -> Measured:
-    """Wall time with start-up, and peak resident memory. Linux only."""
-    print("$ autogtv", *words, flush=True)
-    started = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", "autogtv", *map(str, words)])
+
+def measure(*words: object, env: Mapping[str, str] | None = None, quiet: bool = False) -> Measured:
+    """Wall time with start-up, and peak memory of the process and its workers together.
+
+    Pages that workers share count once. A child's peak starts from its parent's, so call this from
+    a process that holds little.
+    """
+    started, together, ended = time.monotonic(), 0, threading.Event()
+    process = subprocess.Popen(
+        [*map(str, words)],
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.DEVNULL if quiet else None,
+    )
+
+    def watch() -> None:
+        nonlocal together
+        while not ended.wait(SAMPLE_SECONDS):
+            with suppress(psutil.Error):
+                root = psutil.Process(process.pid)
+                if workers := root.children(recursive=True):
+                    together = max(
+                        together, sum(p.memory_full_info().pss for p in (root, *workers))
+                    )
+
+    threading.Thread(target=watch).start()
     _, status, usage = os.wait4(process.pid, 0)
+    ended.set()
     if status:
-        sys.exit(f"autogtv {words[0]} failed")
-    measured = Measured(time.monotonic() - started, usage.ru_maxrss / 2**20)
-    print(f"measured: {words[0]} {measured.seconds:.1f} s, {measured.peak_gb:.2f} GB\n", flush=True)
+        sys.exit(f"failed: {' '.join(map(str, words))}")
+    return Measured(time.monotonic() - started, max(usage.ru_maxrss * 1024, together) / 2**30)
+
+
+def autogtv(*words: object, quiet: bool = False) -> Measured:
+    if not quiet:
+        print("$ autogtv", *words, flush=True)
+    measured = measure(sys.executable, "-m", "autogtv", *words, quiet=quiet)
+    if not quiet:
+        print(f"measured: {words[0]} {measured}\n", flush=True)
     return measured
+
+
+def compare(stage: str, ours: Measured, theirs: Measured) -> None:
+    print(
+        f"{stage}: autogtv {ours}; peer {theirs}; {theirs.seconds / ours.seconds:.1f} times "
+        f"faster, at {ours.peak_gb / theirs.peak_gb:.2f} of the memory",
+        flush=True,
+    )

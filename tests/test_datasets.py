@@ -175,7 +175,6 @@ def test_regions_are_written_outermost_first(dataset, changes):
             {"labels": {"GTV": [2], "CTV": [1, 2]}, "regions_class_order": [2, 1]},
             "written over GTV",
         ),
-        ({"labels": {"PTV": [1, 2], "Parotid": [2, 3]}}, "neither lies inside"),
         ({"channel_names": {"1": "CT"}}, "numbered 0, 1"),
         ({"labels": ["GTV"]}, "labels"),
     ],

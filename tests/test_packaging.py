@@ -25,4 +25,5 @@ def test_the_wheel_holds_everything_and_runs_the_demo():
     primary = [line.split()[1] for line in printed.splitlines() if line.startswith("  GTVp ")][-1]
     assert "phantoms, not patients" in printed
     assert "phantoms, not patients" in next(Path("installed").glob("*/*/report.html")).read_text()
+    assert len(list(Path("installed").rglob("phantom_*.rtstruct.dcm"))) == 4
     assert float(primary) > 0.5

@@ -77,7 +77,7 @@ def test_a_stored_case_reads_back():
 def test_image_and_target_move_together(step, slice_axis):
     case, _ = ball_case(noise=0)
     plan = small_plan(slice_axis=slice_axis, augmentation=EVERYTHING.changed(intensity=0))
-    images, shares = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(step))
+    images, shares, _ = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(step))
     assert torch.allclose(images, shares, atol=1e-4)
 
 
@@ -87,7 +87,7 @@ def test_a_ball_stays_round_when_thick_slices_are_turned(step):
     case, _ = ball_case((20, 60, 60), spacing, radius=9)
     turning = Augmentation(warp_share=1, rotation_degrees=(90, 90, 90))
     plan = small_plan(spacing=spacing, patch_size=(20, 60, 60), batch_size=1, augmentation=turning)
-    _, shares = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(step))
+    _, shares, _ = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(step))
     points = np.argwhere(shares[0, 0].numpy() > 0.5) * spacing
     spread = np.sqrt(np.linalg.eigvalsh(np.cov(points.T)))
     assert spread.max() / spread.min() < 1.2
@@ -96,7 +96,7 @@ def test_a_ball_stays_round_when_thick_slices_are_turned(step):
 def test_a_patch_that_is_not_warped_is_not_blurred():
     case, _ = ball_case()
     plan = small_plan(augmentation=Augmentation(mirror_axes=("x",)))
-    images, _ = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(3))
+    images, *_ = Augmenter(plan, CPU)(PatchSampler(plan, [lambda: case]).draw(3))
     stored = np.append(case.image.astype(np.float32), 0)
     assert np.abs(images.numpy().ravel()[::37, None] - stored).min(axis=1).max() < 1e-4
 

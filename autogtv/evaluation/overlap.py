@@ -1,6 +1,6 @@
 """Overlap between contours."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -11,15 +11,19 @@ from autogtv.targets import Target
 
 
 def dice_scores(
-    reference: Array, predicted: Array, targets: Sequence[Target]
+    reference: Array,
+    predicted: Array,
+    targets: Sequence[Target],
+    not_contoured: Collection[str] = (),
 ) -> dict[str, float | None]:
-    """Dice for each target. None where both are empty: that is neither a hit nor a miss."""
+    """Dice for each target. None where it was not contoured, or where both are empty."""
     labelled = (reference != 0) | (predicted != 0)
     reference, predicted = reference[labelled], predicted[labelled]
     scores: dict[str, float | None] = {}
     for target in targets:
         truth, guess = target.mask(reference), target.mask(predicted)
         total = np.count_nonzero(truth) + np.count_nonzero(guess)
+        total *= target.name not in not_contoured
         scores[target.name] = float(2 * np.count_nonzero(truth & guess) / total) if total else None
     return scores
 

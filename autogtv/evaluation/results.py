@@ -12,6 +12,7 @@ from autogtv.errors import InputError, ProblemsError
 from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM, Metrics, lesion_metrics, measure, ratio
 from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
 from autogtv.geometry import Box, Grid, as_xyz
+from autogtv.io.case_table import CaseRow
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.parallel import map_cases
 from autogtv.targets import Target
@@ -61,7 +62,7 @@ class Results:
         """Over all cases at once, so that cases without the target count too. Dice is HECKTOR's."""
 
         def total(metric: str) -> float:
-            return sum(self.values(target, metric))
+            return sum(value for value in self.values(target, metric) if not np.isnan(value))
 
         dice = ratio(2 * total("VolumeOverlap"), total("VolumeRef") + total("VolumePred"))
         lesions = lesion_metrics(total("LesionsRef"), total("LesionsPred"), total("LesionsHit"))
@@ -90,10 +91,12 @@ def score_files(
     folders: Mapping[str, Mapping[str, tuple[Path, Path]]],
     targets: Sequence[Target] | None,
     tolerance_mm: float = DEFAULT_TOLERANCE_MM,
+    table: Mapping[str, CaseRow] | None = None,
 ) -> dict[str, Results]:
     """Each of ``folders`` gives (reference, prediction) by case.
 
-    Without ``targets``, every label value that occurs is one.
+    Without ``targets``, every label value that occurs is one. What the ``table`` of cases gives as
+    not contoured has no scores.
     """
     jobs = [(folder, name) for folder, pairs in folders.items() for name in pairs]
 
@@ -111,7 +114,9 @@ def score_files(
         values = {int(name) for result in scored.values() for name in result.metrics}
         targets = [_plain_target(value) for value in sorted(values or {1})]
     nothing = np.zeros((1, 1, 1), bool)
-    for result in scored.values():
+    for (_, case), result in scored.items():
+        for name in table[case].not_contoured if table and case in table else ():
+            result.metrics[name] = dict.fromkeys(result.metrics[name], np.nan)
         for name in {target.name for target in targets} - set(result.metrics):
             result.metrics[name] = measure(nothing, nothing, result.grid, tolerance_mm)
     return {

@@ -9,7 +9,7 @@ import numpy as np
 from autogtv.documents import Document, Record
 from autogtv.geometry import Box, Grid, Volume, as_xyz
 from autogtv.plan import Channel, Plan, Ranges
-from autogtv.preprocessing.body import body_channel, body_grid
+from autogtv.preprocessing.body import body_channel, find_body
 from autogtv.preprocessing.checks import covered_share
 from autogtv.preprocessing.components import find_components
 from autogtv.preprocessing.units import typical_value, value_sample
@@ -24,7 +24,16 @@ MIN_COVERED_SHARE = 0.7
 MAX_DISAGREEMENT = 0.15
 
 Kind = Literal[
-    "nothing_found", "volume", "spacing", "intensity", "edge", "coverage", "disagreement", "removed"
+    "nothing_found",
+    "volume",
+    "spacing",
+    "intensity",
+    "edge",
+    "coverage",
+    "disagreement",
+    "removed",
+    "region",
+    "registration",
 ]
 
 
@@ -60,6 +69,7 @@ class Evidence:
     volumes: Sequence[Volume]
     disagreement: Mapping[str, float]
     removed: Mapping[str, int]
+    unsearched_mm: float = 0.0
 
 
 def review_contour(case: str, model: str, plan: Plan, evidence: Evidence) -> Review:
@@ -87,6 +97,12 @@ def review_contour(case: str, model: str, plan: Plan, evidence: Evidence) -> Rev
         Flag(kind="removed", message=f"{count} speck(s) of {name} were removed")
         for name, count in evidence.removed.items()
     ]
+    if evidence.unsearched_mm:
+        message = (
+            f"{evidence.unsearched_mm:.0f} mm of the body's length were not searched, as no "
+            "training case has a target there; --whole-scan searches all"
+        )
+        flags.append(Flag(kind="region", message=message))
     scores = list(evidence.disagreement.values())
     overall = round(float(np.mean(scores)), 4) if scores else None
     return Review(case=case, model=model, targets=targets, disagreement=overall, flags=tuple(flags))
@@ -143,7 +159,7 @@ def _coverage_flags(evidence: Evidence) -> Iterator[Flag]:
     pairs = list(zip(evidence.channels, evidence.volumes, strict=True))
     outline = body_channel([channel.units for channel in evidence.channels])
     bodies = [
-        body_grid(volume, channel.units)
+        find_body(volume, channel.units).grid
         for index, (channel, volume) in enumerate(pairs)
         if len(pairs) > 1 and (index == outline or volume.grid == evidence.labels.grid)
     ]

@@ -1,60 +1,67 @@
-"""cases.csv: the optional table of each case's patient, centre and set."""
+"""cases.csv: the optional table of each case's patient, centre, set and missing contours."""
 
-import csv
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from autogtv.errors import InputError
-from autogtv.io.cases import case_name
+from autogtv.io.tables import Table
+from autogtv.targets import Target
 
+NAME_SEPARATOR = "|"
 _COLUMNS = {
-    **dict.fromkeys(("case", "caseid"), "case"),
-    **dict.fromkeys(("patient", "patientid"), "patient"),
-    **dict.fromkeys(("centre", "center", "centreid", "centerid", "institution"), "centre"),
-    **dict.fromkeys(("set", "split"), "set"),
+    "case": ("case", "caseid"),
+    "patient": ("patient", "patientid"),
+    "centre": ("centre", "center", "centreid", "centerid", "institution"),
+    "set": ("set", "split"),
+    "not_contoured": ("notcontoured",),
 }
 _HELD_OUT = {"": False, "train": False, "training": False, "test": True}
 
 
 @dataclass(frozen=True)
 class CaseRow:
-    """Text is in lower case, and empty where the table has no such column."""
+    """Patient and centre are in lower case, and empty where the table has no such column.
+
+    ``not_contoured`` names the targets that the case may have, though its label does not show them.
+    """
 
     patient: str
     centre: str
     held_out: bool
+    not_contoured: tuple[str, ...] = ()
 
 
-def read_case_table(path: Path) -> dict[str, CaseRow]:
-    """Takes any of Excel's separators, a title above the header and empty rows."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    for separator in ",;\t":
-        rows = [
-            [case_name(cell.strip()) for cell in row]
-            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        ]
-        for number, row in enumerate(rows):
-            header = [_COLUMNS.get("".join(filter(str.isalpha, cell.lower())), "") for cell in row]
-            known = list(filter(None, header))
-            if "case" in known and len(set(known)) == len(known) > 1:
-                return _rows(path, header, rows[number + 1 :])
-    raise InputError(f"{path} needs a header row: case, and any of patient, centre and set.")
+def open_case_table(path: Path) -> Table:
+    return Table.read(path, _COLUMNS, "case, and any of patient, centre, set and not_contoured")
 
 
-def _rows(path: Path, header: list[str], rows: list[list[str]]) -> dict[str, CaseRow]:
+def read_case_table(path: Path, targets: Sequence[Target]) -> dict[str, CaseRow]:
     table: dict[str, CaseRow] = {}
-    for row in filter(any, rows):
-        cells = dict(zip(header, row, strict=False))
+    for cells in open_case_table(path).rows:
         for column in ("case", "patient", "centre"):
-            if column in header and not cells.get(column):
-                raise InputError(f"{path}: the row {', '.join(row)!r} has no {column}.")
+            if cells.get(column) == "":
+                raise InputError(f"{path}: the row {', '.join(cells.values())!r} has no {column}.")
         patient, centre, part = (cells.get(c, "").casefold() for c in ("patient", "centre", "set"))
         if part not in _HELD_OUT:
             raise InputError(f"{path}: the set of {cells['case']} must be train or test.")
-        entry = CaseRow(patient, centre, _HELD_OUT[part])
+        missing = _target_names(path, cells.get("not_contoured", ""), targets)
+        entry = CaseRow(patient, centre, _HELD_OUT[part], missing)
         if table.setdefault(cells["case"], entry) != entry:
             raise InputError(f"{path} has two different rows for {cells['case']}. Keep one.")
     return table
+
+
+def _target_names(path: Path, cell: str, targets: Sequence[Target]) -> tuple[str, ...]:
+    known, typed = {target.name.casefold() for target in targets}, set()
+    for part in cell.casefold().split(NAME_SEPARATOR):
+        typed |= (
+            {part.strip()} if part.strip() in known else {*map(str.strip, re.split("[,;]", part))}
+        )
+    if unknown := sorted(typed - known - {""}):
+        names = ", ".join(target.name for target in targets)
+        raise InputError(
+            f"{path}: not_contoured names {unknown[0]!r}, and the targets are {names}."
+        )
+    return tuple(target.name for target in targets if target.name.casefold() in typed)

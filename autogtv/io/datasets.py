@@ -45,6 +45,9 @@ class Dataset:
     def patients(self) -> dict[str, str]:
         return {name: row.patient for name, row in self.table.items() if row.patient}
 
+    def not_contoured(self, case: str) -> tuple[str, ...]:
+        return self.table[case].not_contoured if case in self.table else ()
+
 
 def matches_dataset(wanted: str, folder_name: str) -> bool:
     """``1``, ``001``, ``Dataset001`` and ``Sarcoma`` all name ``Dataset001_Sarcoma``."""
@@ -103,7 +106,7 @@ def open_dataset(folder: Path) -> Dataset:
     except InputError as error:
         problems.append(str(error))
     try:
-        table = _read_table(folder / CASE_TABLE_FILE, names)
+        table = _read_table(folder / CASE_TABLE_FILE, names, description.targets)
     except InputError as error:
         problems.append(str(error))
     cases.sort(key=lambda case: case.name)
@@ -167,10 +170,10 @@ def _read_splits(path: Path, names: set[str]) -> tuple[Fold, ...]:
     return folds
 
 
-def _read_table(path: Path, names: list[str]) -> dict[str, CaseRow]:
+def _read_table(path: Path, names: list[str], targets: tuple[Target, ...]) -> dict[str, CaseRow]:
     if not path.exists():
         return {}
-    table = read_case_table(path)
+    table = read_case_table(path, targets)
     if missing := [name for name in names if name not in table]:
         raise InputError(f"{path} has no row for {some(sorted(missing))}.")
     return {name: table[name] for name in sorted(names)}

@@ -109,12 +109,6 @@ def _check_writable(targets: tuple[Target, ...]) -> None:
         for earlier in targets[:place]:
             if set(earlier.values) == set(target.values):
                 raise ValueError(f"{earlier.name} and {target.name} have the same values")
-            shared = set(earlier.values) & set(target.values)
-            if shared and shared not in (set(earlier.values), set(target.values)):
-                raise ValueError(
-                    f"{earlier.name} and {target.name} overlap, and neither lies inside the other, "
-                    "so one label file cannot be written from them. Declare their parts as labels"
-                )
             if set(earlier.values) < set(target.values):
                 raise ValueError(
                     f"{target.name} would be written over {earlier.name}, which lies inside it. "

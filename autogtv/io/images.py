@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
@@ -18,9 +20,9 @@ ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 MAX_VOXELS = 2**31
 MAX_EXTENT_MM = 5000.0
 
-_READER_ERRORS = (
-    *(OSError, EOFError, ValueError, RuntimeError, zlib.error),
-    *(HeaderDataError, WrapStructError),
+_READER_ERRORS: tuple[Any, ...] = (
+    *(OSError, EOFError, ValueError, RuntimeError, zlib.error, isal_zlib.error),
+    *(HeaderDataError, WrapStructError, InputError),
 )
 
 
@@ -40,6 +42,11 @@ def read_grid(path: Path) -> Grid:
         grid, channels = (nifti.read_header if _is_nifti(path) else itk.read_header)(path)
     if channels < 1:
         raise InputError(f"{path} claims to hold no volume. Check its header.")
+    check_size(grid, channels, path)
+    return grid
+
+
+def check_size(grid: Grid, channels: int, path: object) -> None:
     if prod(grid.shape) * channels > MAX_VOXELS:
         raise InputError(
             f"{path} claims {as_xyz(grid.shape)} voxels in {channels} channel(s), and the limit "
@@ -50,7 +57,6 @@ def read_grid(path: Path) -> Grid:
             f"{path} claims to span {as_xyz(grid.extent, '.0f')} mm, and the limit is "
             f"{MAX_EXTENT_MM:.0f} mm. Check the spacing in its header."
         )
-    return grid
 
 
 def read_volumes(path: Path) -> list[Volume]:
@@ -83,7 +89,7 @@ def _reading(path: Path) -> Iterator[None]:
             yield
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing.") from error
-    except (*_READER_ERRORS, InputError) as error:
+    except _READER_ERRORS as error:
         raise InputError(
             f"{path} cannot be read ({_last_line(error)}). Copy or export it again."
         ) from error

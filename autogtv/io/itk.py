@@ -18,8 +18,13 @@ _COMPRESSED_HEADER = re.compile(
 def to_itk(volume: Volume) -> sitk.Image:
     kind = volume.array.dtype.newbyteorder("=")
     array = np.ascontiguousarray(volume.array, np.float32 if kind == np.float16 else kind)
-    image: sitk.Image = sitk.GetImageFromArray(array, isVector=False)
-    _, spacing, origin, direction = volume.grid.to_xyz()
+    return placed_image(array, volume.grid)
+
+
+def placed_image(array: Array, grid: Grid) -> sitk.Image:
+    """A fourth axis holds the parts of a vector."""
+    image: sitk.Image = sitk.GetImageFromArray(array, isVector=array.ndim == 4)
+    _, spacing, origin, direction = grid.to_xyz()
     image.SetSpacing(spacing)
     image.SetOrigin(origin)
     image.SetDirection(direction)

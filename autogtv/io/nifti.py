@@ -4,7 +4,6 @@ ITK's reader turns NaN into 0, accepts a file that is cut short, refuses a sligh
 and cannot write a header back as it was.
 """
 
-import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 
 from autogtv.geometry import Array, Grid, Volume
 
@@ -63,14 +63,18 @@ def write(path: Path, volume: Volume, like: Path | None) -> None:
             image = type(source)(volume.array.T.reshape(source.shape[:3]), None)
         for field in GEOMETRY_FIELDS:
             image.header[field] = source.header[field]
-    content = image.to_bytes()
-    path.write_bytes(gzip.compress(content, 1, mtime=0) if _zipped(path) else content)
+    with (
+        path.open("wb") as file,
+        # With neither a name nor a time in it, the same voxels give the same file.
+        igzip.IGzipFile("", "wb", 1, file, 0) if _zipped(path) else file as stream,
+    ):
+        image.to_stream(stream)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     # Opened here because nibabel finds no file whose ending is in mixed case.
-    with gzip.open(path) if _zipped(path) else path.open("rb") as stream:
+    with igzip.open(path) if _zipped(path) else path.open("rb") as stream:
         second_version = nibabel.Nifti2Header.may_contain_header(stream.read(540))
         stream.seek(0)
         kind = nibabel.Nifti2Image if second_version else nibabel.Nifti1Image

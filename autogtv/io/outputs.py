@@ -10,9 +10,9 @@ from autogtv.errors import InputError
 from autogtv.files import atomic, file_digest, write_text
 from autogtv.geometry import Volume
 from autogtv.io.images import ENDINGS, split_ending, write_volume
+from autogtv.io.tables import guarded
 
 RECORDS_FOLDER = ".autogtv"
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def contour_path(folder: Path, case: str, like: Path) -> Path:
@@ -49,10 +49,12 @@ def discard(paths: Iterable[Path]) -> None:
             path.unlink()
 
 
-def write_image(path: Path, volume: Volume, like: Path, *, overwrite: bool = False) -> None:
+def write_image(
+    path: Path, volume: Volume, like: Path | None = None, *, overwrite: bool = False
+) -> None:
     if split_ending(path) is None:
         raise InputError(f"{path} must end in one of {', '.join(ENDINGS)}.")
-    if path.exists() and path.samefile(like):
+    if like and path.exists() and path.samefile(like):
         raise InputError(f"{path} is the image itself. Choose another output folder.")
     with output(path, overwrite=overwrite) as partial:
         write_volume(partial, volume, like)
@@ -68,7 +70,7 @@ def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
 
     def cell(value: object) -> object:
         if isinstance(value, str):
-            return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+            return guarded(value)
         return "" if value != value else value
 
     text = io.StringIO()

@@ -6,6 +6,7 @@ import numpy as np
 
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Array
+from autogtv.planning.region import Region, plan_region
 
 # Where percentiles are taken and not extremes, it is so that one odd case does not set the plan.
 SMALL_TARGET_PERCENTILE = 10
@@ -22,6 +23,7 @@ class Anatomy:
     body: Array
     largest_body: Array
     body_margin: float
+    region: Region
     target_extent: Array
     small_target_width: float
     largest_scan_voxels: int
@@ -35,6 +37,12 @@ def measure_anatomy(fingerprint: Fingerprint, outline_channel: int) -> Anatomy:
     margin = 1.5 * max(image.label_beyond_body_mm for image in outlines)
     margin += CT_MARGIN_MM * (fingerprint.channels[outline_channel].units == "HU")
     bodies = np.array([image.body_mm for image in outlines]) + 2 * margin
+    region, largest = plan_region(outlines), bodies.max(axis=0)
+    for body, image in zip(bodies, outlines, strict=True):
+        lengths = [
+            high - low for name, (low, high) in region.items() if name in image.label_heights
+        ]
+        body[0] = min(body[0], max(lengths, default=np.inf))
     by_target = [
         found
         for number in range(len(fingerprint.targets))
@@ -51,7 +59,8 @@ def measure_anatomy(fingerprint: Fingerprint, outline_channel: int) -> Anatomy:
     return Anatomy(
         spacing=_finest_useful_spacing(fingerprint),
         body=np.median(bodies, axis=0),
-        largest_body=bodies.max(axis=0),
+        largest_body=largest,
+        region=region,
         body_margin=round(margin, 1),
         target_extent=np.max(extents, axis=0),
         small_target_width=float(np.cbrt(6 * small_volume / np.pi)),

@@ -13,8 +13,8 @@ from autogtv.geometry import Array, Box, Grid, Volume, as_xyz, floats
 from autogtv.io.cases import Case
 from autogtv.io.datasets import Dataset
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
-from autogtv.plan import Units
-from autogtv.preprocessing.body import body_channel, body_grid
+from autogtv.plan import Landmark, Units
+from autogtv.preprocessing.body import Body, body_channel, find_body
 from autogtv.preprocessing.checks import check_overlap, check_values, is_constant
 from autogtv.preprocessing.components import find_components
 from autogtv.preprocessing.units import find_units, modality_from_name, typical_value, value_sample
@@ -57,12 +57,17 @@ def examine_case(dataset: Dataset, case: Case) -> CaseFacts:
     labelled = labels.crop(box).axial() if box else None
     images = [_image_facts(case, *pair, labelled) for pair in zip(names, volumes, strict=True)]
     _, body = images[body_channel([facts.units or "arbitrary" for facts, _ in images])]
+    missing = dataset.not_contoured(case.name)
     return CaseFacts(
         name=case.name,
         files=tuple(FileStamp.of(path) for path in case.files),
         grid_channel=grid_channel,
         images=tuple(facts for facts, _ in images),
-        targets=tuple(labelled and _target_facts(t, labelled, body) for t in dataset.targets),
+        targets=tuple(
+            _target_facts(t, labelled, body) if labelled and t.name not in missing else None
+            for t in dataset.targets
+        ),
+        not_contoured=missing,
     )
 
 
@@ -105,7 +110,8 @@ def _image_facts(
     units: Units | None = None
     if not is_constant(volume):
         units = find_units(sample, modality_from_name(name))
-    body = body_grid(volume, units or "arbitrary")
+    found = find_body(volume, units or "arbitrary")
+    body = found.grid
     in_target = _values_in_target(case, name, volume, labelled) if labelled else np.zeros(0)
     axial = volume.axial()
     # A lattice of voxels recognises a scan under another name, format or axis order.
@@ -120,8 +126,17 @@ def _image_facts(
         typical_value=typical_value(sample, units or "arbitrary"),
         values=_percentiles(sample),
         target_values=_percentiles(in_target),
+        label_heights=_heights(labelled.grid, found) if labelled else {},
     )
     return facts, body
+
+
+def _heights(grid: Grid, body: Body) -> dict[Landmark, tuple[float, float]]:
+    heights = body.tissue.to_index(grid.corners)[:, 0] * body.tissue.spacing[0]
+    return {
+        name: (round(heights.min() - height, 1), round(heights.max() - height, 1))
+        for name, height in body.landmarks.items()
+    }
 
 
 def _values_in_target(case: Case, name: str, volume: Volume, labelled: Volume) -> Array:

@@ -14,6 +14,7 @@ from autogtv.fingerprint import (
     ChannelSummary,
     Fingerprint,
     TargetSummary,
+    frequency_of,
 )
 from autogtv.geometry import floats, ints
 from autogtv.io.cases import Case
@@ -158,7 +159,7 @@ def _target(name: str, number: int, cases: Sequence[CaseFacts]) -> TargetSummary
     components = [facts.components for facts in found] or [0]
     return TargetSummary(
         name=name,
-        frequency=len(found) / len(cases),
+        frequency=frequency_of(name, number, cases),
         volumes_mm3=tuple(np.percentile(volumes, PERCENTILES).round(1).tolist()),
         median_components=float(np.median(components)),
         most_components=max(components),

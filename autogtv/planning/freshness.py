@@ -1,7 +1,6 @@
 """Noticing that a data set has changed since its fingerprint was taken."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 from autogtv.errors import InputError
 from autogtv.files import text_digest
@@ -31,7 +30,10 @@ def data_digest(dataset: Dataset, cases: Sequence[CaseFacts], held_out: set[str]
         dataset.channels,
         [(target.name, target.values, target.written_as) for target in dataset.targets],
         [(fold.train, fold.val) for fold in dataset.splits],
-        [(name, astuple(row)) for name, row in dataset.table.items()],
+        [
+            (name, (r.patient, r.centre, r.held_out, *r.not_contoured))
+            for name, r in dataset.table.items()
+        ],
         sorted((case.name, [stamp.digest for stamp in case.files]) for case in cases),
         sorted(held_out),
     )

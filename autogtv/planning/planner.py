@@ -20,6 +20,7 @@ from autogtv.planning.folds import plan_folds
 from autogtv.planning.normalisation import plan_channel
 from autogtv.planning.ranges import training_ranges
 from autogtv.planning.recipes import Recipe, given
+from autogtv.planning.region import region_reason
 from autogtv.planning.sides import sided_targets
 from autogtv.planning.sizing import STEP_IN_FORWARD_PASSES, USABLE_MEMORY_SHARE, Size, Sizer
 from autogtv.planning.variation import plan_augmentation
@@ -103,6 +104,7 @@ def draft_plan(request: Request) -> Plan:
     sided = sided_targets(fingerprint)
     augmentation, reasons = plan_augmentation(fingerprint, size.spacing, passes, sided)
     reasons["folds"] = why_folds
+    reasons["region"] = region_reason(anatomy.region)
     if given(recipe.augmentation):
         reasons["augmentation"] = SET_BY_RECIPE
     if "mirror_axes" in given(recipe.augmentation):
@@ -140,6 +142,7 @@ def draft_plan(request: Request) -> Plan:
         "channel_count": len(fingerprint.channels),
         "grid_channel": Counter(c.grid_channel for c in fingerprint.cases).most_common(1)[0][0],
         "body_margin_mm": anatomy.body_margin,
+        "region": anatomy.region,
         "targets": targets,
         "sided_targets": sided,
         "network": size.network,

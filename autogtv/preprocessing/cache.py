@@ -41,13 +41,16 @@ class CaseCache:
         map_cases(prepare, cases, "preparing", at_once)
 
     def file(self, plan: Plan, name: str) -> PreparedFile:
-        return PreparedFile(self._path(plan, name))
+        missing = self.dataset.not_contoured(name)
+        unknown = tuple(n for n, target in enumerate(plan.targets) if target.name in missing)
+        return PreparedFile(self._path(plan, name), unknown)
 
     def _path(self, plan: Plan, name: str) -> Path:
         settings = text_digest(
             FORMAT_VERSION,
             plan.spacing,
             plan.body_margin_mm,
+            plan.region,
             [(channel.number, channel.units, channel.z_score) for channel in plan.channels],
             [target.values for target in plan.targets],
         )

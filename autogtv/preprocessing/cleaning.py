@@ -6,7 +6,7 @@ import numpy as np
 
 from autogtv.geometry import Box, Volume
 from autogtv.preprocessing.components import find_components
-from autogtv.targets import Target, enclosing
+from autogtv.targets import Target, after_removing
 
 
 def remove_specks(
@@ -28,9 +28,9 @@ def remove_specks(
         numbered, sizes = find_components(mask)
         speck = np.append(False, sizes * labels.grid.voxel_volume < least_mm3[target.name])
         speck[1 + sizes.argmax()] = False
-        speck[numbered[mask & (part != target.written_as)]] = False
+        without = after_removing(target, targets)[part]
+        speck[numbered[mask & (without == part)]] = False
         if speck.any():
-            outer = enclosing(target, targets)
-            part[speck[numbered]] = outer.written_as if outer else 0
+            np.copyto(part, without, where=speck[numbered])
             removed[target.name] = int(speck.sum())
     return removed

@@ -9,9 +9,10 @@ from autogtv.errors import InputError
 from autogtv.geometry import Array, Box, Boxed, Grid, Volume, as_xyz
 from autogtv.plan import Channel, Plan
 from autogtv.prepared import WHOLE_VOXEL, PreparedCase
-from autogtv.preprocessing.body import body_channel, body_grid, working_grid
+from autogtv.preprocessing.body import working_grid
 from autogtv.preprocessing.components import find_components
 from autogtv.preprocessing.resampling import resample
+from autogtv.preprocessing.scope import Scope
 from autogtv.targets import Target
 
 CENTRES_PER_TARGET = 256
@@ -19,10 +20,11 @@ MAX_WORKING_VOXELS = 2**30
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
-def prepare_image(plan: Plan, volumes: Sequence[Volume]) -> tuple[Array, Grid]:
+def prepare_image(
+    plan: Plan, volumes: Sequence[Volume], scope: Scope | None = None
+) -> tuple[Array, Grid]:
     """(channel, z, y, x) in HU, SUV or z-scores, and the grid that it lies on."""
-    outline = body_channel([channel.units for channel in plan.channels])
-    body = body_grid(volumes[outline], plan.channels[outline].units)
+    body = (scope or Scope.of(plan, volumes)).grid
     grid = working_grid(body, plan.spacing, plan.body_margin_mm)
     if prod(grid.shape) > MAX_WORKING_VOXELS:
         raise InputError(
@@ -36,8 +38,16 @@ def prepare_image(plan: Plan, volumes: Sequence[Volume]) -> tuple[Array, Grid]:
 
 
 def prepare_case(plan: Plan, volumes: Sequence[Volume], labels: Volume) -> PreparedCase:
-    image, grid = prepare_image(plan, volumes)
-    labelled = labels.crop(Box.around(labels.array > 0) or labels.grid.box)
+    box = Box.around(labels.array > 0)
+    labelled, scope = labels.crop(box or labels.grid.box), Scope.of(plan, volumes)
+    # An edited region must not cut a label off.
+    if (
+        box
+        and scope.unsearched_mm
+        and scope.widened_for([labelled.grid]).unsearched_mm < scope.unsearched_mm
+    ):
+        scope = scope.whole()
+    image, grid = prepare_image(plan, volumes, scope)
     targets = tuple(_target_shares(target, labelled, grid) for target in plan.targets)
     centres = [_centres(index, target) for index, target in enumerate(targets) if target]
     return PreparedCase(image, targets, np.concatenate([np.zeros((0, 4), np.int32), *centres]))

@@ -27,14 +27,36 @@ def resample(volume: Volume, grid: Grid, outside: float = 0.0) -> Array:
     return _sample(image, grid, sitk.sitkLinear, outside, sitk.sitkFloat32)
 
 
+def resample_through(
+    volume: Volume, grid: Grid, transform: sitk.Transform, outside: float
+) -> Array:
+    """``transform`` leads from ``grid`` into the volume."""
+    return _sample(to_itk(volume), grid, sitk.sitkLinear, outside, sitk.sitkFloat32, transform)
+
+
 def resample_labels(labels: Volume, grid: Grid) -> Array:
     """The nearest label at each voxel of ``grid``."""
     return _sample(to_itk(labels), grid, sitk.sitkNearestNeighbor, 0, sitk.sitkUnknown)
 
 
-def _sample(image: sitk.Image, grid: Grid, interpolator: int, outside: float, pixel: int) -> Array:
+def _sample(
+    image: sitk.Image,
+    grid: Grid,
+    interpolator: int,
+    outside: float,
+    pixel: int,
+    transform: sitk.Transform | None = None,
+) -> Array:
     size, spacing, origin, direction = grid.to_xyz()
     sampled = sitk.Resample(
-        image, size, sitk.Transform(), interpolator, origin, spacing, direction, outside, pixel
+        image,
+        size,
+        transform or sitk.Transform(),
+        interpolator,
+        origin,
+        spacing,
+        direction,
+        outside,
+        pixel,
     )
     return np.asarray(sitk.GetArrayFromImage(sampled))

@@ -9,7 +9,7 @@ import numpy as np
 from autogtv.geometry import Array, Box, Boxed, Grid, Volume
 from autogtv.preprocessing.resampling import resample
 from autogtv.probabilities import CERTAIN, Probabilities
-from autogtv.targets import Target, are_exclusive, label_dtype
+from autogtv.targets import Target, after_adding, are_exclusive, label_dtype
 
 THRESHOLD = 0.5
 SLAB_VOXELS = 2**23
@@ -43,7 +43,8 @@ def restore_labels(
             _most_likely(labels[slab.slices], parts)
             continue
         for target, place, probability in parts:
-            labels[slab.slices][place][probability > THRESHOLD] = target.written_as
+            part, inside = labels[slab.slices][place], probability > THRESHOLD
+            part[inside] = after_adding(target, targets)[part[inside]]
     return Volume(labels, grid)
 
 

@@ -11,17 +11,12 @@ from autogtv.geometry import Array, Box, Floats, Grid, Volume
 from autogtv.plan import Channel
 from autogtv.preprocessing.components import find_components
 from autogtv.preprocessing.resampling import resample, resample_labels
-from autogtv.targets import Target
+from autogtv.targets import COLOURS, Target
 
 PIXELS = 320
 MIN_VIEW_MM = 180.0
 LEGEND_PIXELS = 20
 FONT = ImageFont.load_default(14)
-# Cool colours, which stand out from the warm ones of PET.
-COLOURS = (
-    *("#00e5ff", "#76ff03", "#ff4dff", "#4d88ff", "#b388ff", "#1de9b6", "#ffffff"),
-    *("#ff80ab", "#00a650", "#8e24ff", "#c6e2ff", "#008b9a", "#d4ff9e", "#c2187a"),
-)
 
 Scan = Sequence[tuple[Channel, Volume]]
 
@@ -80,10 +75,10 @@ def draw_overlay(
         if any(target.mask(part.array).any() for part in shown)
     ] or [("nothing found", "white")]
     legend += [("solid: predicted, dotted: reference", "white")] * bool(reference)
-    return _with_legend(picture, [*legend, (f"view {view:.0f} mm", "grey")])
+    return with_legend(picture, [*legend, (f"view {view:.0f} mm", "grey")])
 
 
-def _with_legend(picture: Image.Image, legend: Sequence[tuple[str, str]]) -> Image.Image:
+def with_legend(picture: Image.Image, legend: Sequence[tuple[str, str]]) -> Image.Image:
     places, left, top = [], 6.0, picture.height + 3
     for text, _ in legend:
         if left + FONT.getlength(text) > picture.width:

@@ -21,8 +21,11 @@ class Augmenter:
         backgrounds = [channel.background for channel in plan.channels]
         self.background = torch.tensor(backgrounds, device=device).view(-1, 1, 1, 1)
 
-    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Image patches, and each voxel's share inside each target."""
+    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Image patches, each voxel's share inside each target, and where that is known.
+
+        The last is None if it is known everywhere.
+        """
         self.generator.manual_seed(batch.seed)
         # With the background at zero, whatever lies outside a crop is sampled as background.
         images = self._tensor(batch.images) - self.background
@@ -33,7 +36,8 @@ class Augmenter:
         if self.plan.augmentation.intensity:
             for index, channel in enumerate(self.plan.channels):
                 images[:, index] = self._vary_intensity(images[:, index], channel)
-        return images, targets
+        known = None if batch.known.all() else self._tensor(batch.known)[..., None, None, None]
+        return images, targets, known
 
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

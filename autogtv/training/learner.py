@@ -41,10 +41,10 @@ class Learner:
     def learn(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
         self._follow_schedule(step)
-        images, shares = self.augment(batch)
+        images, shares, known = self.augment(batch)
         with autocast(self.device, self.precision):
             logits = self.model(images)
-        loss, dice = segmentation_loss(logits, shares, self.plan.loss)
+        loss, dice = segmentation_loss(logits, shares, self.plan.loss, known)
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.step(optimizer)

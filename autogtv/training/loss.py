@@ -21,11 +21,14 @@ def soft_dice(probabilities: Tensor, shares: Tensor) -> Tensor:
     return (2 * overlap + SMOOTHING_VOXELS) / (total + SMOOTHING_VOXELS)
 
 
-def segmentation_loss(logits: Tensor, shares: Tensor, weights: Loss) -> tuple[Tensor, Tensor]:
-    """The loss, and each target's soft Dice."""
-    dice = soft_dice(torch.sigmoid(logits), shares)
+def segmentation_loss(
+    logits: Tensor, shares: Tensor, weights: Loss, known: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The loss, and each target's soft Dice. Where ``known`` is 0, nothing is learnt."""
+    maps = torch.sigmoid(logits), shares
+    dice = soft_dice(*(maps if known is None else (values * known for values in maps)))
     loss = weights.dice * (1 - dice.mean())
     if weights.cross_entropy:
-        entropy = functional.binary_cross_entropy_with_logits(logits, shares)
+        entropy = functional.binary_cross_entropy_with_logits(logits, shares, known)
         loss = loss + weights.cross_entropy * entropy
     return loss, dice.detach()

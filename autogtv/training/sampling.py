@@ -23,12 +23,14 @@ class Batch:
 
     ``affines`` (sample, 3, 4) map a voxel's offset from the patch centre to its index in the crop.
     ``views`` (sample, 2, 3) bound the part of each patch that the scan is left to cover.
+    ``known`` (sample, target) is false where a target was not contoured.
     """
 
     images: Array
     targets: Array
     affines: Array
     views: Array
+    known: Array
     seed: int
 
 
@@ -64,6 +66,7 @@ class PatchSampler:
             targets=np.stack([_targets(*pair) for pair in zip(cases, boxes, strict=True)]),
             affines=np.concatenate([warps, (centres - starts)[..., None]], axis=2),
             views=np.stack([self._view(random) for _ in numbers]),
+            known=np.array([[n not in c.unknown for n in range(len(c.targets))] for c in cases]),
             seed=int(random.integers(2**62)),
         )
 

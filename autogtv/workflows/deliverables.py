@@ -37,11 +37,18 @@ class Delivery:
     def deliver(self, case: Case) -> tuple[Path, Review]:
         like = self.predictor.grid_file(case)
         path = contour_path(self.folder, case.name, like)
-        picture, notes = (self.folder / f"{case.name}{ending}" for ending in (".png", ".json"))
-        if not self.overwrite:  # Before the work, and before any of the three is replaced.
-            for planned in (path, picture, notes):
-                check_replaceable(planned)
+        self.check_replaceable(case.name, path)
         contour = self.predictor.contour_case(case)
+        self.write(contour, path, like)
+        return path, contour.review
+
+    def check_replaceable(self, case: str, *contours: Path) -> None:
+        """Before the work, and before any of the case's files is replaced."""
+        for planned in (*contours, *self._picture_and_notes(case)) * (not self.overwrite):
+            check_replaceable(planned)
+
+    def write(self, contour: Contour, path: Path, like: Path | None) -> None:
+        picture, notes = self._picture_and_notes(contour.review.case)
         earlier_maps = [*listing(self.folder / "probabilities"), self.folder / "uncertainty"]
         discard(place / path.name for place in earlier_maps)
         for place, volume in self._maps(contour):
@@ -52,7 +59,9 @@ class Delivery:
             drawn.save(partial, compress_level=1)
         write_document(notes, contour.review.to_json() + "\n", overwrite=self.overwrite)
         write_image(path, contour.labels, like, overwrite=self.overwrite)
-        return path, contour.review
+
+    def _picture_and_notes(self, case: str) -> tuple[Path, Path]:
+        return self.folder / f"{case}.png", self.folder / f"{case}.json"
 
     def _maps(self, contour: Contour) -> Iterator[tuple[Path, Volume]]:
         if not (self.probabilities or self.uncertainty):

@@ -12,8 +12,9 @@ from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM
 from autogtv.evaluation.results import Results, comparisons, score_files
 from autogtv.evaluation.statistics import number_text, p_text
 from autogtv.evaluation.summary import FORMAT_VERSION, case_rows, summary
+from autogtv.io.case_table import read_case_table
 from autogtv.io.cases import images_by_stem, listing, printable, rivals
-from autogtv.io.datasets import DESCRIPTION_FILE, some
+from autogtv.io.datasets import CASE_TABLE_FILE, DESCRIPTION_FILE, some
 from autogtv.io.description import Description
 from autogtv.io.images import ENDINGS
 from autogtv.io.outputs import check_replaceable, csv_text, write_document
@@ -52,9 +53,12 @@ def evaluate(
     beside = Path(os.path.abspath(reference)).parent / DESCRIPTION_FILE
     labels = labels or (beside if beside.is_file() else None)
     description = Description.load(Path(labels)) if labels else None
-    if labels:
+    targets, table = description.targets if description else None, {}
+    if labels and targets:
         log.info(f"Targets as in {labels}")
-    results = score_files(pairs, description.targets if description else None, tolerance_mm)
+        table_file = Path(labels).with_name(CASE_TABLE_FILE)
+        table = read_case_table(table_file, targets) if table_file.exists() else {}
+    results = score_files(pairs, targets, tolerance_mm, table)
     compared = comparisons(results)
     _log_results(results, compared)
 

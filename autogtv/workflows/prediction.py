@@ -1,10 +1,11 @@
 """``autogtv predict``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from autogtv.console import log, progress
-from autogtv.errors import AutogtvError, InputError, ProblemsError
+from autogtv.errors import AutogtvError, FailedCasesError, InputError
 from autogtv.evaluation.review import Review
 from autogtv.fingerprint import Fingerprint
 from autogtv.io.cases import Case, group_into_cases, listing
@@ -16,13 +17,7 @@ from autogtv.workflows.predictor import Predictor
 from autogtv.workflows.projects import current_data, open_project
 from autogtv.workspace import Project, Workspace
 
-
-class FailedCasesError(ProblemsError):
-    """Some cases could not be contoured. The others were, and are in ``written``."""
-
-    def __init__(self, source: Path, problems: Sequence[str], written: dict[str, Path]) -> None:
-        super().__init__(str(source), problems)
-        self.written = written
+Job = Callable[[], tuple[Path, Review]]
 
 
 def predict(
@@ -38,6 +33,10 @@ def predict(
     tile_step: float | None = None,
     probabilities: bool = False,
     uncertainty: bool = False,
+    whole_scan: bool = False,
+    series: Sequence[str] = (),
+    patients: str | Path | None = None,
+    seg: bool = False,
     overwrite: bool = False,
     dataset: str | Path | None = None,
     workspace: str | Path | None = None,
@@ -47,6 +46,9 @@ def predict(
     The defaults are the data set's ``imagesTs`` and the best of what is trained. ``held_out``
     takes the cases that ``plan`` set aside instead. With ``model`` and ``images`` no workspace is
     needed.
+
+    A folder with no image file in it is searched for DICOM, and each patient also gets a structure
+    set, and with ``seg`` a DICOM SEG. ``series`` and ``patients`` are as for ``import_dicom``.
     """
     if model and configuration:
         raise InputError("give a model (-m) or a configuration (-c), not both.")
@@ -55,7 +57,9 @@ def predict(
     space = Workspace.at(workspace)
     if model is None:
         model = find_model(configuration, dataset=dataset, workspace=workspace)
-    predictor = Predictor(model, folds, device=device, mirror=mirror, tile_step=tile_step)
+    predictor = Predictor(
+        model, folds, device=device, mirror=mirror, tile_step=tile_step, whole_scan=whole_scan
+    )
     plan = predictor.plan
     if images is None:
         source, cases = _own_cases(open_project(space, dataset or plan.dataset), plan, held_out)
@@ -67,24 +71,69 @@ def predict(
     default = space.project(plan.dataset).predictions(name, source)
     folder = default if output is None else Path(output).expanduser()
     _check_output(folder, source)
-    log.info(
-        f"Contouring {len(cases)} case(s) in {source} with {predictor.name} of {plan.dataset}, "
-        f"on {predictor.device}."
-    )
     delivery = Delivery(predictor, folder, overwrite, probabilities, uncertainty)
-    written, problems, flagged = {}, [], 0
-    with progress("contouring", len(cases)) as advance:
-        for case in cases:
+    if cases and (series or patients or seg):
+        raise InputError(
+            f"--series, --patients and --seg are for DICOM, and {source} holds images."
+        )
+    if cases:
+        return _run(delivery, source, {c.name: partial(delivery.deliver, c) for c in cases})
+    return _predict_dicom(
+        delivery, source, [series] if isinstance(series, str) else series, patients, seg
+    )
+
+
+def _predict_dicom(
+    delivery: Delivery, source: Path, wishes: Sequence[str], table: str | Path | None, seg: bool
+) -> dict[str, Path]:
+    # Imported here, so that image files do not wait for pydicom.
+    from autogtv.dicom.export import NoDicomError, open_export
+    from autogtv.dicom.patient import Patient
+    from autogtv.intake.codes import file_stem
+    from autogtv.intake.corrections import read_corrections
+    from autogtv.workflows.dicom_delivery import DicomDelivery
+
+    def deliver(case: str, patient_id: str) -> tuple[Path, Review]:
+        patient = Patient.read(patient_id, export.files_of(patient_id))
+        return DicomDelivery(delivery, wishes, seg).deliver(case, patient, corrections[patient_id])
+
+    try:
+        with open_export(source) as export:
+            corrections = read_corrections(table, export.patients)
+            cases = {file_stem(patient, export.patients): patient for patient in export.patients}
+            jobs: dict[str, Job] = {case: partial(deliver, case, cases[case]) for case in cases}
+            return _run(delivery, source, jobs, export.damaged, "a structure set, ")
+    except NoDicomError as error:
+        raise InputError(
+            f"{error} It holds no image ending in {', '.join(ENDINGS)} either."
+        ) from error
+
+
+def _run(
+    delivery: Delivery,
+    source: Path,
+    jobs: Mapping[str, Job],
+    damaged: Sequence[str] = (),
+    also: str = "",
+) -> dict[str, Path]:
+    predictor = delivery.predictor
+    log.info(
+        f"Contouring {len(jobs)} case(s) in {source} with {predictor.name} of "
+        f"{predictor.plan.dataset}, on {predictor.device}."
+    )
+    written, problems, flagged = {}, list(damaged), 0
+    with progress("contouring", len(jobs)) as advance:
+        for case, job in jobs.items():
             try:
-                written[case.name], review = delivery.deliver(case)
+                written[case], review = job()
                 flagged += bool(review.flags)
                 _log_review(review)
             except AutogtvError as error:
-                problems.append(f"case {case.name}: {error}")
+                problems.append(f"case {case}: {error}")
             advance("")
     log.info(
-        f"Wrote {len(written)} of {len(cases)} contour(s) to {folder}, each with a picture and "
-        f"notes. {flagged} flagged."
+        f"Wrote {len(written)} of {len(jobs)} contour(s) to {delivery.folder}, each with {also}a "
+        f"picture and notes. {flagged} flagged."
     )
     if problems:
         raise FailedCasesError(source, problems, written)
@@ -110,10 +159,7 @@ def _find_cases(source: Path, plan: Plan) -> list[Case]:
         raise InputError(f"{source} does not exist. Give a folder of images with -i.")
     files = listing(source if source.is_dir() else source.parent)
     cases = group_into_cases(files, plan.channel_count)
-    cases = [case for case in cases if source.is_dir() or source in case.files]
-    if not cases:
-        raise InputError(f"{source} holds no image ending in {', '.join(ENDINGS)}.")
-    return cases
+    return [case for case in cases if source.is_dir() or source in case.files]
 
 
 def _check_output(folder: Path, source: Path) -> None:

@@ -26,10 +26,10 @@ from autogtv.networks.weights import load_model
 from autogtv.plan import Inference, Plan
 from autogtv.preprocessing.checks import check_scan
 from autogtv.preprocessing.cleaning import remove_specks
-from autogtv.preprocessing.preparation import prepare_image
 from autogtv.preprocessing.restoration import restore_labels
-from autogtv.probabilities import Probabilities, place
+from autogtv.probabilities import Probabilities
 from autogtv.selection import PostProcessing, Selection
+from autogtv.workflows.searching import search_scan
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class Predictor:
     """The mean of trained folds. Load it once, then contour any number of scans.
 
     ``model`` is a folder under ``models`` in a workspace, a copy of one, or the ``selection.json``
-    that ``select`` wrote. Without ``folds``, every finished fold is used.
+    that ``select`` wrote. Without ``folds``, every finished fold is used. ``whole_scan`` also
+    searches the parts of a long scan where no training case had a target.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Predictor:
         device: str | None = None,
         mirror: bool = True,
         tile_step: float | None = None,
+        whole_scan: bool = False,
     ) -> None:
         path = Path(model)
         folders, self.post_processing = [ModelFolder(path)], PostProcessing()
@@ -64,6 +66,7 @@ class Predictor:
             selection = Selection.load(path)
             folders = [ModelFolder(path.parent / "models" / name) for name in selection.members]
             self.post_processing = selection.post_processing
+        self.whole_scan = whole_scan
         self.device = resolve_device(device)
         tune(self.device)
         plans = [_load_plan(folder, mirror, tile_step) for folder in folders]
@@ -99,12 +102,13 @@ class Predictor:
         by_number = {c.number: volume for c, volume in zip(self.channels, volumes, strict=True)}
         grid = grid or by_number.get(self.plan.grid_channel, volumes[0]).grid
         targets, members, scores = self.plan.targets, [], defaultdict(list)
+        unsearched = 0.0
         for member in self._members:
             own = [by_number[channel.number] for channel in member.plan.channels]
-            image, working = prepare_image(member.plan, own)
-            tiled = member.predict(image)
-            members.append(place(tiled.maps, working))
-            for target, score in zip(targets, tiled.disagreement, strict=True):
+            found = search_scan(member, own, whole=self.whole_scan)
+            members.append(found.probabilities)
+            working, unsearched = found.working, max(unsearched, found.unsearched_mm)
+            for target, score in zip(targets, found.disagreement, strict=True):
                 if score is not None:
                     scores[target.name].append(score)
         labels = restore_labels(targets, members, grid)
@@ -114,7 +118,7 @@ class Predictor:
             if (between := disagreement_between(members, index, working)) is not None:
                 disagreement[target.name] = max(between, disagreement.get(target.name, 0.0))
         disagreement = {name: round(score, 4) for name, score in disagreement.items()}
-        evidence = Evidence(labels, self.channels, volumes, disagreement, removed)
+        evidence = Evidence(labels, self.channels, volumes, disagreement, removed, unsearched)
         return Contour(
             labels, volumes, members, review_contour(case, self.name, self.plan, evidence)
         )

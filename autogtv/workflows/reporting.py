@@ -156,7 +156,7 @@ def _score(
         for name, files in contours.items()
         if files
     }
-    return score_files(pairs, data.targets)
+    return score_files(pairs, data.targets, table=data.table)
 
 
 def _examples(

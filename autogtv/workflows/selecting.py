@@ -95,6 +95,7 @@ class _Scorer:
         self, data: Dataset, fingerprint: Fingerprint, models: Sequence[Model], cases: list[str]
     ) -> None:
         self.targets = data.targets
+        self.not_contoured = data.not_contoured
         self.files = {case.name: case.label_file for case in data.cases if case.name in cases}
         self.folds = {model.plan.name: model.folder.validated_cases() for model in models}
         groups = ([name for name in group if name in cases] for group in fingerprint.patients)
@@ -140,5 +141,6 @@ class _Scorer:
         truth = np.zeros(grid.shape, labelled.array.dtype)
         truth[box.slices] = labelled.array
         # Here alone, rightly finding nothing counts as 1: a false node must cost something.
-        scores = dice_scores(truth, labels.array, self.targets).values()
+        known = [target for target in self.targets if target.name not in self.not_contoured(case)]
+        scores = list(dice_scores(truth, labels.array, known).values()) or [None]
         return float(np.mean([1.0 if score is None else score for score in scores])), int(lost)

@@ -45,6 +45,7 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
     decided = {
         "spacing": f"{as_xyz(plan.spacing, '.1f')} mm",
         "patch_size": as_xyz(plan.patch_size),
+        "region": "part of long scans" if plan.region else "whole body",
         "topology": f"{len(levels)} levels",
         "width": f"{levels[0].width} to {levels[-1].width}, {plan.parameters / 1e6:.2f}M weights",
         "batch_size": str(plan.batch_size),
@@ -83,7 +84,10 @@ def validation_text(validation: Validation) -> str:
     rows = []
     for name, mean in validation.target_means().items():
         empty = sum(case[name] is None for case in validation.dice.values())
-        note = f"undefined in {empty} case(s), where both contours are empty" * bool(empty)
+        note = (
+            f"undefined in {empty} case(s), where both contours are empty or it was not contoured"
+            * bool(empty)
+        )
         rows.append((name, score_text(mean), note))
     return aligned([*rows, ("mean Dice", score_text(validation.mean), "")])
 

@@ -34,7 +34,9 @@ def validate_fold(
             contour = predictor.contour_case(case, truth.grid, check=False)
             write_image(contour_path(folder.predictions, case.name, like), contour.labels, like)
             save_probabilities(folder.probabilities(case.name), contour.probabilities[0])
-            dice[case.name] = dice_scores(truth.array, contour.labels.array, data.targets)
+            dice[case.name] = dice_scores(
+                truth.array, contour.labels.array, data.targets, data.not_contoured(case.name)
+            )
             advance("")
     Validation(dice=dice, inference=predictor.plan.inference).save(folder.scores)
 
@@ -46,10 +48,10 @@ def prepared_dice(
     ensemble, scores = TiledEnsemble(plan, [model], device), []
     for file in files:
         case = file.open()
-        for truth, found in zip(case.targets, ensemble.predict(case.image).maps, strict=True):
-            wanted = _mask(truth, WHOLE_VOXEL / 2, case.image.shape[1:])
+        for number, found in enumerate(ensemble.predict(case.image).maps):
+            wanted = _mask(case.targets[number], WHOLE_VOXEL / 2, case.image.shape[1:])
             drawn = _mask(found, CERTAIN / 2, case.image.shape[1:])
-            if total := wanted.sum() + drawn.sum():
+            if number not in case.unknown and (total := wanted.sum() + drawn.sum()):
                 scores.append(2 * (wanted & drawn).sum() / total)
     return float(np.mean(scores or [0]))
 

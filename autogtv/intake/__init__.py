@@ -1,0 +1,1 @@
+"""From a patient's DICOM objects to channels and labels in one space."""

@@ -1,0 +1,138 @@
+"""Which series serve as the channels, and which one is contoured. Nothing here guesses."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from autogtv.dicom.patient import Patient
+from autogtv.dicom.series import Part, Series
+from autogtv.errors import InputError
+from autogtv.io.datasets import some
+from autogtv.plan import Modality
+
+PartT = TypeVar("PartT", bound=Part)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A channel that a series is looked for."""
+
+    name: str
+    modality: Modality
+
+
+def matches(name: str, pattern: str) -> bool:
+    """In any letter case. Only ``*`` and ``?`` are special, since names often hold brackets."""
+    return fnmatchcase(name.casefold(), pattern.strip().casefold().replace("[", "[[]"))
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """``wishes`` are what --series gave: ``PATTERN`` breaks ties, ``CHANNEL=PATTERN`` must hold."""
+
+    patient: Patient
+    wishes: Sequence[str] = ()
+
+    def one(self, parts: Sequence[PartT], role: str) -> PartT:
+        parts = self.wished(parts)
+        if len(parts) > 1:
+            raise InputError(
+                f"{role} could be {' or '.join(map(str, parts))}. Choose one with --series, by its "
+                "description, number or UID."
+            )
+        return parts[0]
+
+    def wished(self, parts: Sequence[PartT]) -> Sequence[PartT]:
+        """A patient's own wishes come last, and count first."""
+        for wish in reversed(self.wishes):
+            parts = [part for part in parts if _answers(part, wish)] or parts
+        return parts
+
+    def candidates(self, channel: Wanted) -> Sequence[Series]:
+        found = [s for s in self.patient.series if channel.modality in (s.modality, "other")]
+        demands = [w.partition("=") for w in self.wishes]
+        patterns = [p for name, sign, p in demands if sign and matches(channel.name, name)]
+        if not patterns and channel.modality == "other":
+            raise InputError(
+                f"the name {channel.name!r} does not say whether it is CT, PET or MR. Give its "
+                f"series with --series {channel.name}=DESCRIPTION."
+            )
+        # One MR sequence cannot stand in for another.
+        words = set(re.findall(r"[a-z0-9]+", channel.name.lower())) - {"mr", "mri"}
+        needed = patterns[-1:] or [f"*{word}*" for word in words if channel.modality == "MR"]
+        fitting = [s for s in found if all(_answers(s, pattern) for pattern in needed)]
+        if usable := [series for series in fitting if series.is_usable]:
+            return self.wished(usable)
+        if fitting:
+            raise InputError(f"{fitting[0]} is not attenuation-corrected. Export one that is.")
+        advice = f" If one is it, give --series {channel.name}=DESCRIPTION." * bool(found)
+        there = some(self.patient.series) or "no image series"
+        raise InputError(f"there is no {channel.name} series. Found: {there}.{advice}")
+
+    def channels(self, wanted: Sequence[Wanted], grid: Series) -> list[Series]:
+        chosen = []
+        for channel in wanted:
+            found = self.candidates(channel)
+            beside = [s for s in found if s.frame_of_reference == grid.frame_of_reference]
+            chosen.append(grid if grid in found else self.one(beside or found, channel.name))
+        if len(set(chosen)) < len(chosen):
+            raise InputError("two channels would be one series. Give --series CHANNEL=DESCRIPTION.")
+        return chosen
+
+    def grid(self, channel: Wanted, drawn_on: Sequence[Series] = ()) -> Series:
+        """The series to contour on. ``drawn_on`` are those that already have contours."""
+        found = self.candidates(channel)
+        frames = {series.frame_of_reference for series in drawn_on}
+        preferred = (
+            [series for series in found if series in drawn_on]
+            or [series for series in found if series.frame_of_reference in frames]
+            or [series for series in found if not self._belongs_to_a_pet(series)]
+        )
+        return self.one(preferred or found, channel.name)
+
+    def planning_series(self, wanted: Sequence[Wanted], fallback: Wanted) -> Series:
+        """The planning CT, even for a model that reads no CT. Without one, ``fallback``."""
+        channel = next((channel for channel in wanted if channel.modality == "CT"), None)
+        if channel is None and any(series.modality == "CT" for series in self.patient.series):
+            channel = Wanted("CT", "CT")
+        patient, channel = self.patient, channel or fallback
+        uids = {
+            uid
+            for outlines in patient.outlines
+            if not outlines.is_ours
+            for uid in outlines.referenced_series
+        }
+        # Contours on a PET's own CT do not make it the planning CT.
+        drawn = [
+            s for s in patient.series if s.series_uid in uids and s.modality == channel.modality
+        ]
+        apart = any(not self._belongs_to_a_pet(series) for series in self.candidates(channel))
+        return self.grid(channel, [s for s in drawn if not (apart and self._belongs_to_a_pet(s))])
+
+    def anatomy_beside(self, series: Series) -> Series | None:
+        """What to register in place of a PET: the longest CT that was taken with it."""
+        if series.modality != "PET":
+            return series
+        beside = [s for s in self.patient.series if s.modality == "CT" and _together(s, series)]
+        return max(beside, key=_length, default=None)
+
+    def _belongs_to_a_pet(self, series: Series) -> bool:
+        pets = (other for other in self.patient.series if other.modality == "PET")
+        return series.modality == "CT" and any(_together(series, pet) for pet in pets)
+
+
+def _answers(part: Part, pattern: str) -> bool:
+    return any(matches(handle, pattern) for handle in part.handles)
+
+
+def _together(first: Series, second: Series) -> bool:
+    return first.frame_of_reference == second.frame_of_reference
+
+
+def _length(series: Series) -> float:
+    try:
+        return float(series.stack.depths[-1] - series.stack.depths[0])
+    except InputError:  # Its fault is reported only if there is no other.
+        return 0.0

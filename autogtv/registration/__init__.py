@@ -1,0 +1,1 @@
+"""Registering two scans of one patient, and judging the result."""
