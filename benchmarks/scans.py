@@ -25,7 +25,7 @@ def scan(slices: int, seed: int = 0) -> tuple:
     from autogtv.geometry import Grid, Volume
 
     random, volumes = np.random.default_rng(seed), []
-    place = random.uniform(-15, 15, 3) + (0, 0, -200)
+    place = random.normal([0, 0, -200], 8)
     for shape, spacing in (
         ((slices, 512, 512), (2, 1, 1)),
         ((slices * 2 // 3, 128, 128), (3, 4, 4)),

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from autogtv.geometry import PATIENT_AXES, Box, Boxed, Grid, Volume
 from autogtv.io.itk import to_itk
 from autogtv.preprocessing.preparation import prepare_case, prepare_image
-from autogtv.preprocessing.resampling import resample
+from autogtv.preprocessing.resampling import resample, resample_through
 from autogtv.preprocessing.restoration import restore_labels
 from autogtv.probabilities import CERTAIN, place
 from autogtv.targets import Target
@@ -119,3 +119,19 @@ def test_an_inner_target_is_written_over_the_outer():
         Target(name="GTV", values=[2], written_as=2),
     ]
     assert restored_line(targets, [99, 99, 20], [10, 60, 10]) == [1, 2, 0]
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_resampling_axis_by_axis_agrees_with_simpleitk(seed):
+    random = np.random.default_rng(seed)
+
+    def grid(spacing):
+        axes = np.eye(3)[random.permutation(3)] * random.choice([-1, 1], 3)
+        shape = random.integers(1, 20, 3)
+        steps = axes * spacing
+        return Grid.from_steps(shape, steps, random.normal(0, 3, 3) - steps @ shape / 2)
+
+    source, target = grid(random.uniform(1, 3, 3)), grid(random.uniform(0.4, 1.9, 3))
+    volume = Volume(random.normal(size=source.shape), source)
+    theirs = resample_through(volume, target, sitk.Transform(), -9)
+    assert np.abs(resample(volume, target, -9) - theirs).max() < 1e-4

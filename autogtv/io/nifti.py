@@ -11,10 +11,12 @@ from typing import Any
 
 import nibabel
 import numpy as np
-from isal import igzip
+from isal import igzip, igzip_threaded
 
 from autogtv.geometry import Array, Grid, Volume
+from autogtv.machine import usable_cores
 
+BYTES_PER_THREAD = 2**25
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {1: 1000.0, 3: 0.001}
 GEOMETRY_FIELDS = (
@@ -63,12 +65,18 @@ def write(path: Path, volume: Volume, like: Path | None) -> None:
             image = type(source)(volume.array.T.reshape(source.shape[:3]), None)
         for field in GEOMETRY_FIELDS:
             image.header[field] = source.header[field]
-    with (
-        path.open("wb") as file,
-        # With neither a name nor a time in it, the same voxels give the same file.
-        igzip.IGzipFile("", "wb", 1, file, 0) if _zipped(path) else file as stream,
-    ):
-        image.to_stream(stream)
+    if not _zipped(path):
+        path.write_bytes(image.to_bytes())
+        return
+    # The header is made apart, since the compressor's threads cannot seek.
+    image.update_header()
+    image.header.set_slope_inter(1, 0)
+    image.header.set_data_offset(image.header.single_vox_offset)
+    threads = min(usable_cores(), 1 + volume.array.nbytes // BYTES_PER_THREAD)
+    with igzip_threaded.open(path, "wb", 1, threads=threads) as stream:
+        image.header.write_to(stream)
+        for plane in volume.array:
+            stream.write(np.ascontiguousarray(plane, image.get_data_dtype()).data)
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 import numpy as np
 import SimpleITK as sitk
 
-from autogtv.geometry import INDEX_TOLERANCE, Array, Grid, Volume
+from autogtv.geometry import INDEX_TOLERANCE, Array, Grid, Volume, ints
 from autogtv.io.itk import to_itk
+from autogtv.preprocessing.separable import Taps, apply_taps
 
 
 def resample(volume: Volume, grid: Grid, outside: float = 0.0) -> Array:
@@ -17,14 +18,47 @@ def resample(volume: Volume, grid: Grid, outside: float = 0.0) -> Array:
     if needed is None:
         return np.full(grid.shape, outside, np.float32)
     volume = volume.crop(needed)
-    if bins.max() == 1:
-        return _sample(to_itk(volume), grid, sitk.sitkLinear, outside, sitk.sitkFloat32)
     # Bins count from the corner of ``grid``, so that they do not move when a scan is padded.
     before = (-np.array(volume.grid.cover(grid).start)) % bins
-    after = -(before + needed.shape) % bins
-    image = sitk.ZeroFluxNeumannPad(to_itk(volume), before[::-1].tolist(), after[::-1].tolist())
-    image = sitk.BinShrink(image, bins[::-1].tolist())
-    return _sample(image, grid, sitk.sitkLinear, outside, sitk.sitkFloat32)
+    steps = np.linalg.solve(volume.grid.steps, grid.axial().steps)
+    if np.abs((steps - np.diag(steps.diagonal())) * grid.axial().shape).max() < INDEX_TOLERANCE:
+        return _resample_parallel(volume, grid, outside, bins, before)
+    if bins.max() > 1:
+        volume = _binned(volume, bins, before)
+    return _sample(to_itk(volume), grid, sitk.sitkLinear, outside, sitk.sitkFloat32)
+
+
+def _resample_parallel(
+    volume: Volume, grid: Grid, outside: float, bins: Array, before: Array
+) -> Array:
+    result = Volume(np.empty(grid.shape, np.float32), grid)
+    upright = result.axial()
+    first = volume.grid.to_index(upright.grid.origin)
+    ratio = np.divide(upright.grid.spacing, volume.grid.spacing)
+    taps, inside = [], []
+    for axis, size in enumerate(volume.grid.shape):
+        places = first[axis] + ratio[axis] * np.arange(upright.grid.shape[axis])
+        inside.append(slice(*np.searchsorted(places.round(6), [-0.5, size - 0.5])))
+        taps.append(Taps.at(places[inside[-1]], size, bins[axis], before[axis]))
+    window = upright.array[tuple(inside)]
+    if window.size < result.array.size:
+        result.array.fill(outside)
+    if window.size:
+        apply_taps(volume.array, taps, window)
+    return result.array
+
+
+def _binned(volume: Volume, bins: Array, before: Array) -> Volume:
+    shape, first = -(-(before + volume.grid.shape) // bins), (bins - 1) / 2 - before
+    taps = [
+        Taps.at(first[axis] + bins[axis] * np.arange(shape[axis]), size, bins[axis], before[axis])
+        for axis, size in enumerate(volume.grid.shape)
+    ]
+    array = np.empty(ints(shape), np.float32)
+    apply_taps(volume.array, taps, array)
+    return Volume(
+        array, Grid.from_steps(shape, volume.grid.steps * bins, volume.grid.to_patient(first))
+    )
 
 
 def resample_through(

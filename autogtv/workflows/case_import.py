@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,7 +73,8 @@ class CaseImporter:
         masks = dict(target_masks(scan, drawings))
         names = [channel.name for channel in self.channels]
         check_overlap(names, [scan.alignment(s).motion.place(s.stack.grid) for s in scan.channels])
-        volumes = [scan.on_grid(series) for series in scan.channels]
+        with ThreadPoolExecutor() as pool:
+            volumes = list(pool.map(scan.on_grid, scan.channels))
         labels, voxels = self.writer.encode(masks, scan.grid)
         record = CaseRecord(
             source=source,
