@@ -155,9 +155,18 @@ def test_absent_is_not_the_same_as_not_contoured():
     {
         "primary": ["GTVp", "GTV_T", "GTVnx", "gtv primary", "GTVp_70", "GTV-T1"],
         "nodes": ["GTVn", "GTV_N", "GTVnd", "GTVn1", "GTV LN left", "GTVnR"],
-        "unclear": ["GTV", "gtv 70", "GTV-1", "GTV_PET", "GTV T+N", "iGTV"],
+        "unclear": ["GTV", "gtv 70", "GTV-1", "GTV_PET", "GTV T+N", "iGTV", "PTV_GTVp", "GTVn_2+3"],
         "CTV": ["CTV", "CTV_54", "ctv1"],
-        "aid": ["zGTV", "GTVp_opt", "ring 1", "GTV+5mm", "GTVp old", "GTVold", "CTV-GTV"],
+        "aid": [
+            "zGTV",
+            "GTVp_opt",
+            "ring 1",
+            "GTV+5mm",
+            "GTVp old",
+            "GTVold",
+            "CTV-GTV",
+            "Lungs-GTVp",
+        ],
         "other": ["Parotid_L", "PTV70", "String", "Gold marker", "Zygoma"],
     }.items(),
 )
@@ -188,8 +197,8 @@ def test_the_table_is_proposed_edited_and_passed_back(saved):
         ["GTV_T", "2", "GTVp"],
         ["GTVnd", "1", "GTVn"],
         ["GTV 70", "1", "?"],
-        ["'=1+1", "1", ""],
         ["GTV old", "1", ""],
+        ["'=1+1", "1", ""],
     ]
     with pytest.raises(InputError, match="leaves 'GTV 70' undecided"):
         bring(rois=table)
@@ -331,3 +340,47 @@ def test_labels_from_a_seg(kind, own_grid):
     ).save_as("export/seg")
     bring("GTVp", "GTVn", channels="CT")
     assert np.array_equal(imported()[-1].array, labels)
+
+
+def test_a_draft_does_not_win_because_the_approved_set_has_other_names():
+    ct, _ = patient(SeriesNumber=2)
+    edit(["export/P1/rs"], SeriesNumber=2)
+    ct.draw("export/final", {"GTV_70": box(4)}, ApprovalStatus="APPROVED")
+    with pytest.raises(FailedCasesError, match=r"'final' .* counts before"):
+        bring()
+    bring("GTV=GTV*", series=["2"])
+    assert masks() == {"GTV": 48}
+
+
+def test_a_patient_with_an_unused_node_is_not_free_of_nodes(caplog):
+    patient(rois={"GTVp": box(), "GTVn 2cm": box(2, x=12)})
+    bring("GTVp", "GTVn=GTVn*", absent=["GTVn"])
+    assert open_dataset(DATA).not_contoured("case0001") == ("GTVn",)
+    assert "'GTVn 2cm' of 1 patient(s) is not part of GTVn" in caplog.text
+
+
+def test_nnunet_is_told_to_paint_the_outer_region_with_a_value_of_its_own():
+    patient(rois={"GTVp": box(10), "CTV": box(12)})
+    bring("GTVp", "CTV")
+    assert json.loads((DATA / "dataset.json").read_text())["regions_class_order"] == [2, 3]
+
+
+def test_another_study_under_the_same_id_does_not_replace_a_case():
+    ct, _ = patient()
+    bring()
+    before = snapshot(DATA)
+    edit(ct.paths, StudyInstanceUID=named("elsewhere"))
+    with pytest.raises(FailedCasesError, match="imported from another study"):
+        bring()
+    assert snapshot(DATA) == before
+
+
+def test_a_second_copy_of_a_set_and_faults_in_unused_series_do_not_matter():
+    _, pet = patient()
+    edit([shutil.copy("export/P1/rs", "export/copy")], InstanceCreationTime="120000")
+    edit(Slices("export/mr", "MR").write().paths, PixelSpacing=None)
+    edit(pet.paths[:1], Rows=None)
+    assert bring(channels="CT").new == ["case0001"]
+    shutil.rmtree(DATA)
+    with pytest.raises(FailedCasesError, match="no number of rows"):
+        bring()

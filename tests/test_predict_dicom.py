@@ -13,7 +13,7 @@ from autogtv import FailedCasesError, InputError
 from autogtv.dicom.image_writer import write_series
 from autogtv.io.cases import read_single
 from tests.dicom_support import Slices, edit, filled, named, read_patient, store
-from tests.support import CT_GRID, ball_scan, dice, run
+from tests.support import CT_GRID, ball_scan, dice, run, save
 from tests.test_registration import link, rigid
 
 
@@ -104,3 +104,16 @@ def test_a_folder_with_neither_images_nor_dicom(model):
     Path("empty").mkdir()
     with pytest.raises(InputError, match=r"no DICOM file.* no image ending in"):
         autogtv.predict("empty", "out", model=model)
+
+
+def test_an_older_ct_is_not_taken_for_the_planning_ct(model):
+    export()
+    Slices("export/old").write(StudyDate="19990101", PatientName="Phantom^")
+    with pytest.raises(FailedCasesError, match="CT could be"):
+        autogtv.predict("export", "out", model=model)
+    label = save("label.nii.gz", ball_scan(50)[-1])
+    planned = autogtv.write_rtstruct(label, "export/50", "export")
+    edit([planned], Manufacturer="a planning system", ApprovalStatus="APPROVED")
+    assert (
+        read_single(autogtv.predict("export", "out", model=model)["P1"]).grid.shape == CT_GRID.shape
+    )

@@ -33,6 +33,8 @@ def person(top=0, *, arms_up=False, lungs=True):
             top - 280 < Z
         )
     ct = np.where(body, 40, -1000).astype(np.int16)
+    ct[inside((0, 0, top - 80), (62, 76, 72))] = 800
+    ct[inside((0, 0, top - 80), (52, 66, 62))] = 30
     for side in (-75, 75) * lungs:
         ct[inside((side, 0, top - 420), (55, 70, 120))] = -820
     return ct
@@ -68,7 +70,7 @@ def heights(ct):
 
 
 def test_landmarks_do_not_depend_on_where_the_scan_ends():
-    wanted = {"head": pytest.approx(-100, abs=6), "lungs": pytest.approx(-413, abs=8)}
+    wanted = {"head": pytest.approx(-110, abs=8), "lungs": pytest.approx(-413, abs=8)}
     assert heights(person(-100)) == heights(person(-100, arms_up=True)) == wanted
     assert heights(person(150)) == {"lungs": pytest.approx(-163, abs=8)}
     assert heights(person(420)) == {}
@@ -121,7 +123,7 @@ def hit_heights(contour, truth):
 
 def test_only_the_region_is_searched_and_the_notes_say_so(neck_model):
     predictor = autogtv.Predictor(neck_model)
-    assert predictor.plan.region["head"] == pytest.approx((-288, -142), abs=6)
+    assert predictor.plan.region["head"] == pytest.approx((-278, -132), abs=10)
     *volumes, truth = scan(-120, (215, 18), (700, 18), arms_up=True)
     contour = predictor.contour(volumes)
     assert hit_heights(contour, truth) == {-1}

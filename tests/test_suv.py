@@ -177,3 +177,10 @@ def test_a_raw_ge_pet():
     autogtv.import_dicom(unpacked("raw_pet", "."), "data", channels="PET", targets="GTV_Mass")
     pet, labels = imported("data", "STS_001")
     assert pet.array[labels.array > 0].max() == pytest.approx(7.9107, abs=5e-5)
+
+
+@pytest.mark.parametrize(("kind", "stored"), [("BW", 4), ("LBM", 4 * 61.4256 / 80)])
+def test_an_override_corrects_an_suv_that_the_scanner_worked_out(kind, stored):
+    measures = Measures(weight_kg=60, dose_mbq=525)
+    found = suv(stored, measures=measures, Units="GML", SUVType=kind, PatientSex="M")
+    assert found == pytest.approx(2, rel=1e-4)

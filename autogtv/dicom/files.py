@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from pydicom import Dataset, dcmread
@@ -20,8 +20,8 @@ _BARE_STARTS = tuple(bytes([group, 0, element, 0]) for group in (2, 8) for eleme
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 # pydicom parses a value when it is first used, so these can come from any line that reads one.
 _PARSER_ERRORS = (
-    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RuntimeError),
-    *(EOFError, OSError, StopIteration, struct.error, zlib.error),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+    *(EOFError, StopIteration, struct.error, zlib.error),
     *(BytesLengthException, InvalidDicomError),
 )
 
@@ -30,11 +30,16 @@ def starts_as_dicom(start: bytes) -> bool:
     return start[PREAMBLE_BYTES : PREAMBLE_BYTES + 4] == b"DICM" or start.startswith(_BARE_STARTS)
 
 
+def reading(path: object) -> AbstractContextManager[None]:
+    return parsing(path, (*_PARSER_ERRORS, OSError, RuntimeError))
+
+
 @contextmanager
-def reading(path: object) -> Iterator[None]:
+def parsing(path: object, errors: tuple[type[Exception], ...] = _PARSER_ERRORS) -> Iterator[None]:
+    """By default it lets a full disk through, so it may enclose work that also writes."""
     try:
         yield
-    except _PARSER_ERRORS as error:
+    except errors as error:
         cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
         raise InputError(f"{path} cannot be read ({cause}). Export it again.") from error
 

@@ -21,6 +21,10 @@ class Roi:
 @dataclass(frozen=True, eq=False)
 class Outlines(Part, ABC):
     @property
+    def uid(self) -> str:
+        return text(self.header, "SOPInstanceUID")
+
+    @property
     def is_ours(self) -> bool:
         return text(self.header, "Manufacturer") == MAKER
 
@@ -36,6 +40,11 @@ class Outlines(Part, ABC):
     @abstractmethod
     def rois(self) -> list[Roi]:
         """Those that enclose something."""
+
+    @property
+    def names(self) -> list[str]:
+        """Also of the ROIs that are not to be learnt from."""
+        return [roi.name for roi in self.rois]
 
     @property
     @abstractmethod

@@ -16,6 +16,13 @@ from autogtv.dicom.structure_set import StructureSet
 from autogtv.errors import InputError
 
 _OUTLINES = {"RTSTRUCT": StructureSet, "SEG": Segmentation}
+_CONTENT = (
+    "ApprovalStatus",
+    "StructureSetROISequence",
+    "ROIContourSequence",
+    "SegmentSequence",
+    "PixelData",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Patient:
     def read(cls, patient_id: str, paths: Sequence[Path]) -> "Patient":
         """From headers alone. A damaged file fails the patient: it may be the one that matters."""
         frames: list[Frame] = []
-        outlines: dict[tuple[str, int], Outlines] = {}
+        outlines: list[Outlines] = []
         registrations, planned, frames_by_image = {}, set(), dict[str, str]()
         for path in paths:
             header = read_file(path)
@@ -42,15 +49,30 @@ class Patient:
                     frames_by_image[uid] = text(header, "FrameOfReferenceUID")
                     frames += filter(is_slice, frames_of(path, header))
                 elif modality in _OUTLINES:
-                    # Some programs keep the UID of a set that they edit, so the content counts too.
-                    outlines[uid, hash(path.read_bytes())] = _OUTLINES[modality](path, header)
+                    if not any(uid == o.uid and _same_content(path, o.path) for o in outlines):
+                        outlines.append(_OUTLINES[modality](path, header))
                 elif modality == "REG":
                     registrations[uid] = SpatialRegistration(path, header, frames_by_image)
                 elif modality == "RTPLAN" and text(header, "ApprovalStatus") == "APPROVED":
                     sets = items(header, "ReferencedStructureSetSequence")
                     planned |= {text(item, "ReferencedSOPInstanceUID") for item in sets}
         series = list(assemble_series(_distinct(frames)))
-        return cls(patient_id, series, [*outlines.values()], [*registrations.values()], planned)
+        return cls(patient_id, series, outlines, [*registrations.values()], planned)
+
+    @property
+    def theirs(self) -> list[Outlines]:
+        """The sets that people drew and did not reject."""
+        return [o for o in self.outlines if not o.is_ours and not o.is_rejected]
+
+    def standing(self, outlines: Outlines) -> int:
+        """2 for a set of an approved plan, 1 for an approved one, 0 for a draft."""
+        return 2 if outlines.uid in self.planned else int(outlines.is_approved)
+
+
+def _same_content(first: Path, second: Path) -> bool:
+    """Some programs keep the UID of a set that they edit."""
+    files = [read_file(path, pixels=True) for path in (first, second)]
+    return all(files[0].get(keyword) == files[1].get(keyword) for keyword in _CONTENT)
 
 
 def check_one_person(parts: Sequence[Part]) -> None:

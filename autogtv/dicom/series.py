@@ -17,12 +17,13 @@ from autogtv.dicom.stack import Stack, corner_of, plane_steps
 from autogtv.dicom.suv import Measures, is_attenuation_corrected, suv_factors
 from autogtv.errors import InputError
 from autogtv.files import file_digest, text_digest
-from autogtv.geometry import Volume
+from autogtv.geometry import Array, Volume
 from autogtv.plan import AIR_HU, Modality
 
 MODALITIES: dict[str, Modality] = {"CT": "CT", "PT": "PET", "MR": "MR"}
 SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 NOT_SLICES = {"LOCALIZER", "PROJECTION IMAGE", "SCREEN SAVE", "SCOUT", "TOPOGRAM", "MIP"}
+_GROUPED_BY = ("SeriesInstanceUID", "FrameOfReferenceUID", "Rows", "Columns")
 SAME_STEP_MM = 2e-3
 SAME_DEPTH_MM = 0.01
 
@@ -46,6 +47,10 @@ class Part:
     @property
     def description(self) -> str:
         return text(self.header, "SeriesDescription")
+
+    @property
+    def date(self) -> str:
+        return text(self.header, "StudyDate") or text(self.header, "SeriesDate")
 
     @property
     def handles(self) -> list[str]:
@@ -121,6 +126,14 @@ class Series(Part):
     def stack(self) -> Stack:
         return Stack.of(self.frames)
 
+    @property
+    def is_sound(self) -> bool:
+        """For looking among series, where the faults of those that are not used do not matter."""
+        try:
+            return bool(self.stack.grid)
+        except InputError:
+            return False
+
     def read(self, measures: Measures | None = None) -> Volume:
         """On the stack's grid: CT in HU, and PET in body-weight SUV."""
         _ = self.stack.grid  # Refuses an absurd size before any memory is taken.
@@ -156,16 +169,23 @@ def is_slice(frame: Frame) -> bool:
 
 def assemble_series(frames: Iterable[Frame]) -> Iterator[Series]:
     """A lone frame, such as a localiser that does not say so, makes no series."""
-    groups: dict[tuple[str, ...], list[tuple[np.ndarray, list[Frame]]]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[tuple[Array, list[Frame]]]] = defaultdict(list)
+    faulty: dict[str, list[Frame]] = defaultdict(list)
     for frame in frames:
-        names = ("SeriesInstanceUID", "FrameOfReferenceUID", "Rows", "Columns")
-        alike, steps = groups[tuple(text(frame.header, name) for name in names)], plane_steps(frame)
-        members = next((m for s, m in alike if np.abs(s - steps).max() < SAME_STEP_MM), None)
+        key = tuple(text(frame.header, name) for name in _GROUPED_BY)
+        try:
+            steps = plane_steps(frame)
+        except InputError:  # Raised again if its series is used.
+            faulty[key[0]].append(frame)
+            continue
+        members = next((m for s, m in groups[key] if np.abs(s - steps).max() < SAME_STEP_MM), None)
         if members is None:
-            alike.append((steps, [frame]))
+            groups[key].append((steps, [frame]))
         else:
             members.append(frame)
-    for key in sorted(groups):
-        for _, members in groups[key]:
-            if len(members) > 1:
-                yield Series(members[0].path, members[0].header, tuple(members))
+    found = [(key[0], m) for key in sorted(groups) for _, m in groups[key] if len(m) > 1]
+    sound = {uid for uid, _ in found}
+    found += [(uid, []) for uid, own in faulty.items() if uid not in sound and len(own) > 1]
+    for uid, members in found:
+        together = (*faulty[uid], *members)
+        yield Series(together[0].path, together[0].header, together)

@@ -24,6 +24,8 @@ def plane_steps(frame: Frame) -> Array:
         lengths = np.linalg.norm([across, down], axis=1)
         if max(abs(across @ down), *abs(lengths - 1)) > MAX_SKEW:
             raise ValueError("its rows and columns are not at right angles")
+        if not (frame.header.get("Rows") and frame.header.get("Columns")):
+            raise ValueError("it gives no number of rows or columns")
         if min(between_rows, between_columns) <= 0:
             raise ValueError("its PixelSpacing is not above 0")
     # The cosines are stored with few digits, and other programs want them exactly orthonormal.

@@ -23,11 +23,19 @@ CONTOUR_DATA = 0x30060050
 class StructureSet(Outlines):
     @cached_property
     def rois(self) -> list[Roi]:
+        return [r for r in self._drawn if not self._is_our_draft(self._definitions[r.number])]
+
+    @property
+    def names(self) -> list[str]:
+        return [roi.name for roi in self._drawn]
+
+    @cached_property
+    def _drawn(self) -> list[Roi]:
         with reading(self.path):
             return [
                 Roi(text(item, "ROIName"), number)
                 for number, item in self._definitions.items()
-                if any(map(_is_closed, self._contours(number))) and not self._is_our_draft(item)
+                if any(map(_is_closed, self._contours(number)))
             ]
 
     @property

@@ -18,6 +18,7 @@ GRAMS_FROM = 1000
 MBQ_BELOW = 10_000
 METRES_BELOW = 3
 PHILIPS_TO_BQML, PHILIPS_TO_SUV = 0x70531009, 0x70531000
+_STATED = {"weight_kg": "PatientWeight", "height_cm": "PatientSize"}
 _CODED_UNITS = {
     "Bq/ml": ("BQML", ""),
     "g/ml{SUVbw}": ("GML", "BW"),
@@ -53,32 +54,49 @@ def _factor(frame: Frame, given: Measures) -> float:
         units, kind = _CODED_UNITS.get(code, (code, ""))
     if units == "BQML":
         return _from_activity(frame, given)
+    # What the scanner worked out is undone with the values that it used, and done again with ours.
+    used = given.changed(**{name: None for name, key in _STATED.items() if frame.number(key) > 0})
     if units == "GML" and kind in ("", "BW"):
-        return 1.0
+        return _corrected(frame, given, used)
     if units == "GML":
-        return _weight(frame, given) / _reference_mass(frame, given, kind)
+        mass = _reference_mass(frame, used, kind)
+        return _weight(frame, used) / mass * _corrected(frame, given, used)
     if units == "CM2ML":
-        weight = _weight(frame, given)
-        return float(weight / (10 * 0.007184 * _height(frame, given) ** 0.725 * weight**0.425))
+        weight = _weight(frame, used)
+        surface = 0.007184 * _height(frame, used) ** 0.725 * weight**0.425
+        return float(weight / (10 * surface) * _corrected(frame, given, used))
     if units == "CNTS" and "PHILIPS" in frame.text("Manufacturer").upper():
         if to_activity := _private_number(frame, PHILIPS_TO_BQML):
             return to_activity * _from_activity(frame, given)
         if to_suv := _private_number(frame, PHILIPS_TO_SUV):
-            return to_suv
+            return to_suv * _corrected(frame, given, used)
     raise InputError(
         f"the PET is in units of {units or 'no stated kind'}, which cannot be turned into SUV. "
         "Export it in Bq/ml or SUV."
     )
 
 
+def _corrected(frame: Frame, given: Measures, used: Measures) -> float:
+    """What the overrides change in an SUV that the scanner worked out."""
+    factor = given.weight_kg / _weight(frame, used) if given.weight_kg else 1.0
+    return factor * (_dose_mbq(frame) / given.dose_mbq or 1.0) if given.dose_mbq else factor
+
+
 def _from_activity(frame: Frame, given: Measures) -> float:
+    dose = 1e6 * _required(given.dose_mbq or _dose_mbq(frame), "injected dose", "dose_MBq")
+    return 1000 * _weight(frame, given) / (dose * remaining_share(frame, _tracer(frame)))
+
+
+def _tracer(frame: Frame) -> Dataset:
     tracers = items(frame.header, "RadiopharmaceuticalInformationSequence") or [Dataset()]
     if len(tracers) > 1:
         raise InputError("the PET names several tracers, so its SUV is unknown. Export it in SUV.")
-    stated = float(tracers[0].get("RadionuclideTotalDose") or 0)
-    megabecquerels = given.dose_mbq or (stated if stated < MBQ_BELOW else stated / 1e6)
-    dose = 1e6 * _required(megabecquerels, "injected dose", "dose_MBq")
-    return 1000 * _weight(frame, given) / (dose * remaining_share(frame, tracers[0]))
+    return tracers[0]
+
+
+def _dose_mbq(frame: Frame) -> float:
+    stated = float(_tracer(frame).get("RadionuclideTotalDose") or 0)
+    return stated if stated < MBQ_BELOW else stated / 1e6
 
 
 def _weight(frame: Frame, given: Measures) -> float:

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
+from autogtv.dicom.outlines import Outlines
 from autogtv.dicom.patient import Patient
 from autogtv.dicom.series import Part, Series
 from autogtv.errors import InputError
 from autogtv.io.datasets import some
 from autogtv.plan import Modality
+
+_VARIANTS = (
+    r"flair|stir|spir|spair|dixon|\+ ?c|(?<![a-z])(?:fs|fatsat|gd|gado?|km|ce|post)(?![a-z])"
+)
 
 PartT = TypeVar("PartT", bound=Part)
 
@@ -38,8 +43,11 @@ class Chooser:
     def one(self, parts: Sequence[PartT], role: str) -> PartT:
         parts = self.wished(parts)
         if len(parts) > 1:
+            names = [str(part) for part in parts]
+            if len(set(names)) < len(names):
+                raise InputError(f"{some(p.path for p in parts)} differ, under one UID. Keep one.")
             raise InputError(
-                f"{role} could be {' or '.join(map(str, parts))}. Choose one with --series, by its "
+                f"{role} could be {' or '.join(names)}. Choose one with --series, by its "
                 "description, number or UID."
             )
         return parts[0]
@@ -49,6 +57,14 @@ class Chooser:
         for wish in reversed(self.wishes):
             parts = [part for part in parts if _answers(part, wish)] or parts
         return parts
+
+    def asked_for(self, sets: Sequence[Outlines]) -> Sequence[Outlines]:
+        """Those that a wish names which cannot be meant for an image."""
+        images = self.patient.series
+        own = [wish for wish in self.wishes if not any(_answers(s, wish) for s in images)]
+        return [
+            o for o in Chooser(self.patient, own).wished(sets) if any(_answers(o, w) for w in own)
+        ]
 
     def candidates(self, channel: Wanted) -> Sequence[Series]:
         found = [s for s in self.patient.series if channel.modality in (s.modality, "other")]
@@ -63,6 +79,8 @@ class Chooser:
         words = set(re.findall(r"[a-z0-9]+", channel.name.lower())) - {"mr", "mri"}
         needed = patterns[-1:] or [f"*{word}*" for word in words if channel.modality == "MR"]
         fitting = [s for s in found if all(_answers(s, pattern) for pattern in needed)]
+        if not patterns and channel.modality == "MR" and words:
+            fitting = [s for s in fitting if _variants(s.description) <= _variants(channel.name)]
         if usable := [series for series in fitting if series.is_usable]:
             return self.wished(usable)
         if fitting:
@@ -88,7 +106,7 @@ class Chooser:
         preferred = (
             [series for series in found if series in drawn_on]
             or [series for series in found if series.frame_of_reference in frames]
-            or [series for series in found if not self._belongs_to_a_pet(series)]
+            or self._after_the_pet(found)
         )
         return self.one(preferred or found, channel.name)
 
@@ -98,18 +116,17 @@ class Chooser:
         if channel is None and any(series.modality == "CT" for series in self.patient.series):
             channel = Wanted("CT", "CT")
         patient, channel = self.patient, channel or fallback
-        uids = {
-            uid
-            for outlines in patient.outlines
-            if not outlines.is_ours
-            for uid in outlines.referenced_series
+        found = self.candidates(channel)
+        drawn = {
+            outlines: own
+            for outlines in patient.theirs
+            if (own := [s for s in found if s.series_uid in outlines.referenced_series])
         }
-        # Contours on a PET's own CT do not make it the planning CT.
-        drawn = [
-            s for s in patient.series if s.series_uid in uids and s.modality == channel.modality
-        ]
-        apart = any(not self._belongs_to_a_pet(series) for series in self.candidates(channel))
-        return self.grid(channel, [s for s in drawn if not (apart and self._belongs_to_a_pet(s))])
+        best = max(map(patient.standing, drawn), default=0)
+        named = {s for o, own in drawn.items() if patient.standing(o) == best for s in own}
+        # A draft may be a reader's outline on the PET's own CT, so it must agree with the dates.
+        likely = named if best else named | set(self._after_the_pet(found))
+        return self.one([series for series in found if series in likely] or found, channel.name)
 
     def anatomy_beside(self, series: Series) -> Series | None:
         """What to register in place of a PET: the longest CT that was taken with it."""
@@ -118,9 +135,18 @@ class Chooser:
         beside = [s for s in self.patient.series if s.modality == "CT" and _together(s, series)]
         return max(beside, key=_length, default=None)
 
-    def _belongs_to_a_pet(self, series: Series) -> bool:
-        pets = (other for other in self.patient.series if other.modality == "PET")
-        return series.modality == "CT" and any(_together(series, pet) for pet in pets)
+    def _after_the_pet(self, found: Sequence[Series]) -> list[Series]:
+        """The CTs that were not taken with a PET. None, if one of them is older than such a CT."""
+        pets = [series for series in self.patient.series if series.modality == "PET"]
+        own = [s for s in found if s.modality == "CT" and any(_together(s, pet) for pet in pets)]
+        apart = [series for series in found if series not in own and own]
+        older = any("" < other.date < series.date for other in apart for series in own)
+        return [] if older else apart
+
+
+def _variants(description: str) -> set[str]:
+    """Words for what gives an MR sequence another contrast."""
+    return set(re.findall(_VARIANTS, description.lower()))
 
 
 def _answers(part: Part, pattern: str) -> bool:
@@ -132,7 +158,4 @@ def _together(first: Series, second: Series) -> bool:
 
 
 def _length(series: Series) -> float:
-    try:
-        return float(series.stack.depths[-1] - series.stack.depths[0])
-    except InputError:  # Its fault is reported only if there is no other.
-        return 0.0
+    return series.stack.grid.extent[0] if series.is_sound else 0.0

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autogtv.console import log
 from autogtv.dicom.suv import Measures
 from autogtv.errors import InputError
 from autogtv.io.case_table import NAME_SEPARATOR
+from autogtv.io.datasets import some
 from autogtv.io.tables import Table
 
 _COLUMNS = {
@@ -39,21 +41,29 @@ def read_corrections(path: str | Path | None, patients: Sequence[str]) -> dict[s
     table, seen = Table.read(Path(path), _COLUMNS, _WANTED), dict[str, Correction]()
     if table.unknown_columns:
         raise InputError(f"{path}: {table.unknown_columns[0]!r} is not a column. Use {_WANTED}.")
+    strangers = []
     for row in table.rows:
         numbers = {name: _number(path, name, row[name]) for name in _RANGES if row.get(name)}
         series = tuple(filter(str.strip, row.get("series", "").split(NAME_SEPARATOR)))
         correction = Correction(Measures(**numbers), series, row.get("centre", ""))
-        if seen.setdefault(_patient(path, row["patient"], patients), correction) != correction:
+        patient = _patient(path, row["patient"], patients)
+        if patient is None:
+            strangers.append(repr(row["patient"]))
+        elif seen.setdefault(patient, correction) != correction:
             raise InputError(f"{path} has two different rows for {row['patient']}. Keep one.")
+    if strangers:
+        log.warning(f"{path} has rows for patients who are not here: {some(strangers)}.")
     return corrections | seen
 
 
-def _patient(path: str | Path, typed: str, patients: Sequence[str]) -> str:
+def _patient(path: str | Path, typed: str, patients: Sequence[str]) -> str | None:
     """A spreadsheet drops the leading zeros of an ID."""
     loose = [p for p in patients if p.casefold().lstrip("0") == typed.casefold().lstrip("0")]
-    if len(loose) != 1 and typed not in patients:
-        raise InputError(f"{path}: {typed!r} is not the ID of one patient in these DICOM files.")
-    return typed if typed in patients else loose[0]
+    if len(loose) > 1 and typed not in patients:
+        raise InputError(
+            f"{path}: {typed!r} could be {' or '.join(loose)}. Type it in full, as text."
+        )
+    return typed if typed in patients else next(iter(loose), None)
 
 
 def _number(path: str | Path, column: str, cell: str) -> float:

@@ -109,11 +109,12 @@ class DatasetWriter:
         with ThreadPoolExecutor() as pool:
             list(pool.map(write_image, self._files(case), volumes))
 
-    def note(self, case: str, record: CaseRecord, centre: str = "") -> None:
+    def note(self, case: str, record: CaseRecord, cells: Mapping[str, str], centre: str) -> None:
+        """``cells`` go into the case's row of cases.csv, and ``centre`` only into a new row."""
         path, columns = self.folder / CASE_TABLE_FILE, ["case", "patient", "centre"]
         table = open_case_table(path) if path.exists() else Table.new(path, columns)
         defaults = {"patient": case, "centre": centre or "unknown"}
-        table.put("case", {"case": case, **record.row}, defaults)
+        table.put("case", {"case": case, **cells}, defaults)
         table.save()
         record.save(self.beside_record(case, ".json"))
 
@@ -141,8 +142,13 @@ class DatasetWriter:
             # nnU-Net paints each region over the last, so the small ones come last.
             order = sorted(regions, key=lambda name: -sum(voxels[n] for n in regions[name]))
             content["labels"] = {"background": 0} | {name: regions[name] for name in order}
+            later = [
+                {n for name in order[place + 1 :] for n in regions[name]}
+                for place in range(len(order))
+            ]
             content["regions_class_order"] = [
-                max(regions[n], key=voxels.__getitem__) for n in order
+                max((n for n in regions[name] if n not in taken), key=voxels.__getitem__)
+                for name, taken in zip(order, later, strict=True)
             ]
         write_text(path, json.dumps(content, indent=2) + "\n")
 

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autogtv.dicom.files import text
 from autogtv.dicom.outlines import Outlines, Roi
 from autogtv.dicom.series import Series
 from autogtv.errors import InputError
 from autogtv.geometry import Box, Boxed, Volume
 from autogtv.intake.choosing import Chooser, Wanted
-from autogtv.intake.roi_names import Rules
+from autogtv.intake.roi_names import TARGET_MEANINGS, Rules, meaning_of
 from autogtv.intake.scan import Scan
 from autogtv.io.datasets import some
 
 BEND_REACH_MM = 40.0
-MIN_KEPT_SHARE = 0.7
+MIN_KEPT_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Drawing:
 def choose_drawings(chooser: Chooser, rules: Rules, first_channel: Wanted) -> list[Drawing]:
     """One set, or several of equal standing that each supply other targets."""
     patient = chooser.patient
-    theirs = [o for o in patient.outlines if not o.is_ours and not o.is_rejected]
+    theirs = patient.theirs
     assigned = {o: found for o in theirs if (found := rules.assign(o.rois))}
     if not assigned:
         names = sorted({repr(roi.name) for outlines in theirs for roi in outlines.rois})
@@ -39,15 +38,11 @@ def choose_drawings(chooser: Chooser, rules: Rules, first_channel: Wanted) -> li
             raise InputError(f"no ROI with contours matches a target. There are {some(names, 12)}.")
         passed = " One that is rejected, or autogtv's own, is never used." * bool(patient.outlines)
         raise InputError(f"there is no structure set or SEG with contours.{passed}")
-    sets = chooser.wished(list(assigned))
-    sets = (
-        [o for o in sets if text(o.header, "SOPInstanceUID") in patient.planned]
-        or [o for o in sets if o.is_approved]
-        or sets
-    )
+    sets = chooser.asked_for(list(assigned)) or _of_best_standing(chooser, list(assigned))
     for target in rules.patterns:
         if rivals := [outlines for outlines in sets if target in assigned[outlines]]:
-            chooser.one(rivals, f"the source of {target}")
+            chosen = chooser.one(rivals, f"the source of {target}")
+            sets = [outlines for outlines in sets if outlines is chosen or outlines not in rivals]
     drawings = []
     for outlines in sets:
         rules.check_listed(outlines.rois)
@@ -55,6 +50,19 @@ def choose_drawings(chooser: Chooser, rules: Rules, first_channel: Wanted) -> li
         series = _drawn_on(chooser, outlines, rois, first_channel)
         drawings.append(Drawing(outlines, assigned[outlines], series))
     return drawings
+
+
+def _of_best_standing(chooser: Chooser, sets: Sequence[Outlines]) -> list[Outlines]:
+    patient = chooser.patient
+    best = max(map(patient.standing, sets))
+    for outlines in patient.theirs:
+        likely = [repr(name) for name in outlines.names if meaning_of(name) in TARGET_MEANINGS]
+        if likely and patient.standing(outlines) > best:
+            raise InputError(
+                f"{outlines} counts before {sets[0]}, which is less approved, but none of its ROIs "
+                f"matches a target: {some(likely)}. Name them, or choose the other with --series."
+            )
+    return [outlines for outlines in sets if patient.standing(outlines) == best]
 
 
 def target_masks(scan: Scan, drawings: Sequence[Drawing]) -> Iterator[tuple[str, Boxed]]:
@@ -89,7 +97,7 @@ def _moved(scan: Scan, series: Series, mask: Volume, target: str) -> Boxed:
     inside = box.overlap(grid.box)
     if inside is None or whole[inside.within(box).slices].sum() <= MIN_KEPT_SHARE * whole.sum():
         raise InputError(
-            f"{target} was drawn on {series}, and much of it lies outside {scan.grid_series}, or "
+            f"{target} was drawn on {series}, and part of it lies outside {scan.grid_series}, or "
             "between its voxels. Put that series' channel first."
         )
     return Boxed(inside, whole[inside.within(box).slices])
@@ -107,7 +115,8 @@ def _drawn_on(chooser: Chooser, outlines: Outlines, rois: Sequence[Roi], first: 
     if len(named) == 1:
         return named[0]
     beside = [s for s in named or every if s.frame_of_reference in frames]
-    fitting = [series for series in beside if outlines.lies_on(rois, series.stack)]
+    sound = [series for series in beside if series.is_sound or series.modality == first.modality]
+    fitting = [series for series in sound if outlines.lies_on(rois, series.stack)]
     if not fitting:
         raise InputError(f"the series that {outlines} was drawn on is missing. Export it too.")
     preferred = [series for series in fitting if series.modality == first.modality]

@@ -19,6 +19,7 @@ class CaseRecord(Document):
     """
 
     source: str
+    study: str
     voxels: dict[int, int]
     overrides: Measures
     alignment: dict[str, str]

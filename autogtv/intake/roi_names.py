@@ -16,23 +16,25 @@ Meaning = Literal["primary", "nodes", "CTV", "unclear", "aid", "other"]
 
 MAX_TARGETS = 63
 _AID_WORDS = "opti?|ring|old|copy|backup|te?mp|test|help|eval|crop|margin|exp|minus|avoid"
+_START = r"^[^a-z]*(([lr]t?|left|right)[^a-z]+)?"
 _MEANINGS: dict[Meaning, str] = {
     "aid": (
         rf"^_|^z+([^a-z]|[gcp]tv)|(^|[^a-z]|[gcp]tv[pnt]?)({_AID_WORDS})([^a-z]|$)"
-        r"|\+ *\d|\d *[cm]m([^a-z]|$)|[cp]tv.*- *[gc]tv"
+        r"|(?<!\d)\+ *\d|\d *[cm]m([^a-z]|$)|[a-z]{3}.*- *[gc]tv"
     ),
-    "unclear": r"gtv.*[+&]",
+    "unclear": r"gtv.*[+&]|[gcp]tv.*[gcp]tv",
     # Before the nodes: nx is the nasopharynx.
-    "primary": r"(^|[^a-z])gtv[^a-z]*(nx|p|t|prim|primary|tumou?r)([^a-z]|$)",
-    "nodes": r"(^|[^a-z])gtv[^a-z]*(n|nd|ln|nodes?|nodal)[lr]?([^a-z]|$)",
-    "CTV": r"(^|[^a-z])ctv",
+    "primary": rf"{_START}gtv[^a-z]*(nx|p|t|prim|primary|tumou?r)([^a-z]|$)",
+    "nodes": rf"{_START}gtv[^a-z]*(n|nd|ln|nodes?|nodal)[lr]?([^a-z]|$)",
+    "CTV": rf"{_START}ctv",
 }
+TARGET_MEANINGS = ("primary", "nodes", "CTV", "unclear")
 
 
 def meaning_of(name: str) -> Meaning:
     name = name.strip().casefold()
     found = (meaning for meaning, pattern in _MEANINGS.items() if re.search(pattern, name))
-    return next(found, "unclear" if "gtv" in name else "other")
+    return next(found, "unclear" if re.search("[gc]tv", name) else "other")
 
 
 def key_of(name: str) -> str:
@@ -86,11 +88,21 @@ class Rules:
         found = {t: [roi for roi in rois if self._takes(t, roi.name)] for t in self.patterns}
         return {target: own for target, own in found.items() if own}
 
+    def passed_over(self, target: str, names: Iterable[str]) -> list[str]:
+        """Of ROIs that no target took, those that fit ``target`` by pattern or by meaning."""
+        meaning, patterns = meaning_of(target), self.patterns[target]
+        return [
+            name
+            for name in names
+            if any(matches(key_of(name), key_of(pattern)) for pattern in patterns)
+            or (self.listed is None and meaning == meaning_of(name) != "other")
+        ]
+
     def check_listed(self, rois: Sequence[Roi]) -> None:
         for roi in rois if self.listed is not None else ():
-            if key_of(roi.name) not in (self.listed or ()) and meaning_of(roi.name) not in (
-                "aid",
-                "other",
+            if (
+                key_of(roi.name) not in (self.listed or ())
+                and meaning_of(roi.name) in TARGET_MEANINGS
             ):
                 raise InputError(
                     f"the ROI {roi.name!r} may be a target, and is not in the table. Add a row for "

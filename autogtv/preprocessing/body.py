@@ -32,7 +32,7 @@ THIN_PARTS_MM = 20.0
 class Body:
     """``tissue`` is the part of the scan's grid that is not air or blank, in axial order.
 
-    ``lattice`` says, of a CT, which of every ``strides`` voxels there are tissue.
+    ``lattice`` holds, of a CT, the value of every ``strides`` voxels there.
     """
 
     tissue: Grid
@@ -55,7 +55,9 @@ class Body:
             return {}
         from autogtv.preprocessing.landmarks import find_landmarks
 
-        return find_landmarks(self.lattice, self._core, self._spacing)
+        return find_landmarks(
+            self.lattice, self.lattice > TISSUE_ABOVE_HU, self._core, self._spacing
+        )
 
     def box_of(self, first: int, stop: int) -> Box | None:
         """The body between two slices of ``tissue``."""
@@ -80,7 +82,7 @@ class Body:
             return None
         from autogtv.preprocessing.couch import body_core  # scipy is slow to import.
 
-        return body_core(self.lattice, self._spacing)
+        return body_core(self.lattice > TISSUE_ABOVE_HU, self._spacing)
 
 
 def body_channel(units: Sequence[Units]) -> int:
@@ -90,7 +92,7 @@ def body_channel(units: Sequence[Units]) -> int:
 
 def find_body(volume: Volume, units: Units) -> Body:
     filled = volume.array > TISSUE_ABOVE_HU if units == "HU" else volume.array != 0
-    tissue = Volume(filled, volume.grid).crop(Box.around(filled) or volume.grid.box).axial()
+    tissue = volume.crop(Box.around(filled) or volume.grid.box).axial()
     strides = np.rint(LATTICE_MM / np.array(tissue.grid.spacing)).clip(1).astype(int)
     if units != "HU" or tissue.grid.extent[2] < MIN_COUCH_WIDTH_MM:
         return Body(tissue.grid, strides, None)

@@ -19,6 +19,7 @@ from autogtv.registration.search import likely_shifts
 Settings = Mapping[str, Sequence[object]]
 
 FIELD_MM = 6.0
+BONE_DICE_SLACK = 0.02
 NEAR_BODY_VOXELS = 7
 _COMMON: Settings = {
     "Registration": ["MultiMetricMultiResolutionRegistration"],
@@ -33,7 +34,6 @@ _COMMON: Settings = {
     "Interpolator": ["LinearInterpolator"],
     "NumberOfResolutions": [3],
     "AutomaticParameterEstimation": ["true"],
-    "ASGDParameterEstimationMethod": ["DisplacementDistribution"],
     # SimpleITK always makes the result image, which is not used.
     "ResampleInterpolator": ["FinalNearestNeighborInterpolator"],
 }
@@ -49,6 +49,8 @@ _DEFORMABLE: Settings = {
     "Metric": ["AdvancedMattesMutualInformation", "TransformBendingEnergyPenalty"],
     "Metric0Weight": [1],
     "Metric1Weight": [50],
+    "ASGDParameterEstimationMethod": ["DisplacementDistribution"],  # Faster for many parameters.
+    "MaximumStepLength": [1.5],
     "FinalGridSpacingInPhysicalUnits": [30],
     "GridSpacingSchedule": [3, 2, 1],
     "MaximumNumberOfIterations": [300],
@@ -68,7 +70,9 @@ def register_cts(fixed_ct: Volume, moving_ct: Volume) -> Motion:
         raise failure or InputError("the two CTs cannot be registered.")
     rigid = max(fits, key=lambda fit: bone_dice(fixed, moving, fit) or 0)
     fitted = _fit(fixed, rigid.placed(moving), TISSUE_ABOVE_HU, _DEFORMABLE)
-    return Motion(rigid.matrix, _bend(fitted, fixed.grid))
+    bent = Motion(rigid.matrix, _bend(fitted, fixed.grid))
+    before, after = (bone_dice(fixed, moving, fit) or 0 for fit in (rigid, bent))
+    return bent if after >= before - BONE_DICE_SLACK else rigid
 
 
 def register_rigidly(fixed_scan: Volume, moving_scan: Volume) -> Motion:

@@ -9,6 +9,7 @@ from pathlib import Path
 from autogtv.dicom.files import text
 from autogtv.dicom.patient import Patient, check_one_person
 from autogtv.dicom.series import Part
+from autogtv.errors import InputError
 from autogtv.files import text_digest
 from autogtv.intake.choosing import Chooser, Wanted
 from autogtv.intake.codes import Key
@@ -25,7 +26,10 @@ from autogtv.workflows.registration_pictures import write_registration_pictures
 
 @dataclass(frozen=True)
 class CaseImporter:
-    """``used`` counts patients by target and ROI name; ``lacking`` lists cases by target."""
+    """``used`` counts patients by target and ROI name; ``skipped`` those of ROIs that nearly were.
+
+    ``lacking`` lists the cases of each target that is absent (true) or not contoured (false).
+    """
 
     writer: DatasetWriter
     key: Key
@@ -36,7 +40,8 @@ class CaseImporter:
     wishes: Sequence[str]
     keep_ids: bool
     used: Counter[tuple[str, str]] = field(default_factory=Counter)
-    lacking: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    skipped: Counter[tuple[str, str]] = field(default_factory=Counter)
+    lacking: dict[tuple[str, bool], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, patient: Patient, correction: Correction) -> tuple[str, CaseRecord, bool]:
         """The case, its record, and whether it had to be written."""
@@ -47,21 +52,34 @@ class CaseImporter:
         check_one_person([grid, *(part for d in drawings for part in (d.outlines, d.series))])
         drawn = {target: rois for d in drawings for target, rois in d.targets.items()}
         missing = [target for target in self.writer.settings.targets if target not in drawn]
-        row = {"not_contoured": NAME_SEPARATOR.join(t for t in missing if t not in self.absent)}
+        taken = {roi.name for rois in drawn.values() for roi in rois}
+        others = {name for outlines in patient.theirs for name in outlines.names} - taken
+        near = {target: self.rules.passed_over(target, others) for target in self.rules.patterns}
+        # An ROI that may be the target rules out that the patient is free of it.
+        absent = {target for target in self.absent if not near[target]}
+        row = {"not_contoured": NAME_SEPARATOR.join(t for t in missing if t not in absent)}
         row |= {"centre": correction.centre} if correction.centre else {}
         source = _source_digest(scan, drawings)
 
         case = self.key.case_of(patient.id)
         record = self.writer.record(case) if case else None
-        is_new = not (record and record.source == source)
+        if case and record and record.study != _study_digest(scan):
+            raise InputError(
+                f"{case} has this ID, and was imported from another study. If this is another "
+                f"person, give them another ID. To replace it, delete "
+                f"{self.writer.beside_record(case, '.json')}."
+            )
+        is_new, earlier = not (record and record.source == source), record.row if record else None
         if case is None or record is None or is_new:
             case, record = self._write(scan, drawings, source, row)
-        elif record.row != row:
+        if is_new or earlier != row:
             record = record.changed(row=row)
-            self.writer.note(case, record)
+            centre = text(grid.header, "InstitutionName")
+            self.writer.note(case, record, row if earlier != row else {}, centre)
+        self.skipped.update((target, name) for target, names in near.items() for name in names)
         self.used.update({(target, roi.name) for target, rois in drawn.items() for roi in rois})
         for target in missing:
-            self.lacking[target].append(case)
+            self.lacking[target, target in absent].append(case)
         return case, record, is_new
 
     def _write(
@@ -78,6 +96,7 @@ class CaseImporter:
         labels, voxels = self.writer.encode(masks, scan.grid)
         record = CaseRecord(
             source=source,
+            study=_study_digest(scan),
             voxels=voxels,
             overrides=scan.measures,
             alignment={
@@ -93,8 +112,11 @@ class CaseImporter:
         )
         self.writer.add(case, [*volumes, labels])
         write_registration_pictures(self.writer.beside_record(case, ""), scan, labels)
-        self.writer.note(case, record, text(header, "InstitutionName"))
         return case, record
+
+
+def _study_digest(scan: Scan) -> str:
+    return text_digest(text(scan.grid_series.header, "StudyInstanceUID"))
 
 
 def _source_digest(scan: Scan, drawings: Sequence[Drawing]) -> str:

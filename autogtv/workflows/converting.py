@@ -116,10 +116,9 @@ def _series_for(labels: Volume, dicom: Path, wishes: Sequence[str]) -> Series:
     chooser, own = Chooser(patient, wishes), labels.grid.axial()
 
     def has_the_grid(series: Series) -> bool:
-        try:
-            grid = series.stack.grid.axial()
-        except InputError:  # Its fault is reported if it is chosen all the same.
+        if not series.is_sound:
             return False
+        grid = series.stack.grid.axial()
         return grid.shape == own.shape and grid.distance_to(own) <= LABEL_GRID_TOLERANCE * min(
             own.spacing
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autogtv.dicom.files import parsing
 from autogtv.dicom.patient import Patient
 from autogtv.evaluation.review import Flag, Review
 from autogtv.intake.choosing import Chooser, Wanted
@@ -29,8 +30,9 @@ class DicomDelivery:
             delivery.folder / f"{case}{e}" for e in (STRUCTURE_SET_ENDING, SEG_ENDING)
         )
         delivery.check_replaceable(case, path, structure_set, *[seg] * self.seg)
-        scan = self.choose(patient, correction)
-        volumes = [scan.in_place(series) for series in scan.channels]
+        with parsing("a file"):
+            scan = self.choose(patient, correction)
+            volumes = [scan.in_place(series) for series in scan.channels]
         contour = predictor.contour(volumes, scan.grid, case=case)
         doubts = [Flag(kind="registration", message=doubt) for doubt in scan.doubts(contour.labels)]
         review = contour.review.changed(flags=(*doubts, *contour.review.flags))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from autogtv.console import log, progress
 from autogtv.dicom.export import Export, open_export
+from autogtv.dicom.files import parsing
 from autogtv.dicom.patient import Patient
 from autogtv.errors import FailedCasesError, InputError
 from autogtv.intake.choosing import Wanted
@@ -81,8 +82,9 @@ def import_dicom(
             with progress("importing", len(found.patients)) as advance:
                 for patient_id in found.patients:
                     try:
-                        patient = Patient.read(patient_id, found.files_of(patient_id))
-                        case, record, is_new = importer.add(patient, corrections[patient_id])
+                        with parsing("a file"):
+                            patient = Patient.read(patient_id, found.files_of(patient_id))
+                            case, record, is_new = importer.add(patient, corrections[patient_id])
                         result.cases[patient_id], result.flags[case] = case, record.flags
                         result.new.extend([case] * is_new)
                     except InputError as error:
@@ -159,8 +161,10 @@ def _log_import(result: Imported, importer: CaseImporter, patients: int) -> None
             (target, name, str(count)) for (target, name), count in sorted(importer.used.items())
         ]
         log.info(aligned([("target", "from the ROI", "patients"), *rows]))
-    for target, cases in importer.lacking.items():
-        if target in importer.absent:
+    for (target, name), count in sorted(importer.skipped.items()):
+        log.warning(f"the ROI {name!r} of {count} patient(s) is not part of {target}.")
+    for (target, is_absent), cases in importer.lacking.items():
+        if is_absent:
             log.info(f"{len(cases)} patient(s) have no {target}.")
         else:
             log.warning(
@@ -172,6 +176,8 @@ def _log_import(result: Imported, importer: CaseImporter, patients: int) -> None
         for flag in flags:
             log.warning(f"{case}: {flag}.")
     done, new = len(result.cases), len(result.new)
-    log.info(f"{done} of {patients} patient(s) are in {result.folder}, {new} of them new.")
+    log.info(
+        f"{done} of {patients} patient(s) are in {result.folder}, {new} of them new or changed."
+    )
     if any(patient != case for patient, case in result.cases.items()):
         log.info(f"{importer.key_file} says who they are. Keep it, and do not pass it on.")
