@@ -198,6 +198,9 @@ def predict(
     whole_scan: Annotated[
         bool, Option("--whole-scan", help="Also search where no training case had a target.")
     ] = False,
+    thorough: Annotated[
+        bool, Option("--thorough", help="Every fold on every mirror image of every tile.")
+    ] = False,
     series: SeriesOption = None,
     patients: PatientsOption = None,
     seg: SegOption = False,
@@ -221,6 +224,7 @@ def predict(
         probabilities=probabilities,
         uncertainty=uncertainty,
         whole_scan=whole_scan,
+        thorough=thorough,
         series=series or (),
         patients=patients,
         seg=seg,
@@ -281,6 +285,9 @@ def evaluate(
     partial: Annotated[
         bool, Option("--partial", "--chill", help="Score only the cases that both sides have.")
     ] = False,
+    overlap_only: Annotated[
+        bool, Option("--overlap-only", help="Dice, IoU and volumes, without distances or lesions.")
+    ] = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Score folders of label files."""
@@ -291,6 +298,7 @@ def evaluate(
         labels=labels,
         tolerance_mm=tolerance,
         partial=partial,
+        overlap_only=overlap_only,
         overwrite=overwrite,
     )
 

@@ -150,6 +150,7 @@ class Estimate(Record):
     step_seconds: float = 0.0
     memory_gb: float = 0.0
     device_memory_gb: float = 0.0
+    memory_cap_gb: float = 0.0
 
 
 class Ranges(Record):
@@ -173,6 +174,7 @@ class Plan(Document):
     seed: int = Field(0, ge=0, lt=2**32)
     device: str = "cpu"
     precision: Precision = "float32"
+    compiled: bool = False
     estimate: Estimate = Estimate()
     reasons: dict[str, str] = {}
     channels: tuple[Channel, ...] = Field(min_length=1)

@@ -8,10 +8,12 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
 SAMPLE_SECONDS = 0.25
+LOG = Path("commands.log")
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ def measure(*words: object, env: Mapping[str, str] | None = None, quiet: bool = 
     a process that holds little.
     """
     started, together, ended = time.monotonic(), 0, threading.Event()
+    log = LOG.open("a") if quiet else None
     process = subprocess.Popen(
         [*map(str, words)],
         env={**os.environ, **(env or {})},
-        stdout=subprocess.DEVNULL if quiet else None,
+        stdout=log,
+        stderr=log,
     )
 
     def watch() -> None:
@@ -49,8 +53,10 @@ def measure(*words: object, env: Mapping[str, str] | None = None, quiet: bool = 
     threading.Thread(target=watch).start()
     _, status, usage = os.wait4(process.pid, 0)
     ended.set()
+    if log:
+        log.close()
     if status:
-        sys.exit(f"failed: {' '.join(map(str, words))}")
+        sys.exit(f"failed: {' '.join(map(str, words))}" + f"; see {LOG}" * quiet)
     return Measured(time.monotonic() - started, max(usage.ru_maxrss * 1024, together) / 2**30)
 
 

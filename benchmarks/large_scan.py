@@ -3,7 +3,6 @@
 Without a MODEL, one is trained for a minute on six other generated necks.
 """
 
-import json
 import sys
 from pathlib import Path
 
@@ -16,8 +15,6 @@ CASES = 6
 def neck_model() -> Path:
     folder = Path("Dataset001_Necks")
     generate("training", str(folder), 220, CASES)
-    described = {"channel_names": {"0": "CT", "1": "PET"}, "labels": {"background": 0, "GTV": 1}}
-    (folder / "dataset.json").write_text(json.dumps(described))
     autogtv("plan", folder, "--planner", "3d_unet", "--budget", "1m")
     autogtv("train", "3d_unet", "all")
     return max(

@@ -1,5 +1,6 @@
 """Generated full-size scans, written in a process of their own to keep the caller small."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -72,6 +73,11 @@ def write(kind: str, folder: Path, slices: int, count: int) -> None:
     if kind == "training":
         for part in ("imagesTr", "labelsTr"):
             (folder / part).mkdir()
+        described = {
+            "channel_names": {"0": "CT", "1": "PET"},
+            "labels": {"background": 0, "GTV": 1},
+        }
+        (folder / "dataset.json").write_text(json.dumps(described))
         for n in range(count):
             stems = f"imagesTr/case{n}_0000", f"imagesTr/case{n}_0001", f"labelsTr/case{n}"
             for stem, volume in zip(stems, scan(slices, 1 + n), strict=True):

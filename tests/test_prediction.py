@@ -38,7 +38,11 @@ def test_tiles_mirrors_and_folds_average_to_the_whole_image(shape, step, slice_a
         inference=Inference(tile_step=step, mirror_axes=("z", "x")),
         augmentation={"mirror_axes": ["z", "x"]},
     )
-    (found,) = TiledEnsemble(plan, [Shift(0), Shift(1)], torch.device("cpu")).predict(image).maps
+    (found,) = (
+        TiledEnsemble(plan, [Shift(0), Shift(1)], torch.device("cpu"), thorough=True)
+        .predict(image)
+        .maps
+    )
     whole = torch.from_numpy(image[0]).float()
     expected = (whole.sigmoid() + (whole + 1).sigmoid()).numpy() / 2
     assert np.abs(found.values / CERTAIN - expected).max() < 1e-3

@@ -23,10 +23,22 @@ def measure(reference: Array, predicted: Array, grid: Grid, tolerance_mm: float)
     """The masks are in axial order. They may be any part of ``grid`` that holds them both."""
     box = Box.around(reference | predicted) or Box.of_shape((1, 1, 1))
     reference, predicted = (np.ascontiguousarray(m[box.slices]) for m in (reference, predicted))
+    both = reference.any() and predicted.any()
+    shift = _centroid(reference) - _centroid(predicted) if both else np.full(3, nan)
+    return {
+        **measure_overlap(reference, predicted, grid),
+        **surface_metrics(reference, predicted, grid, tolerance_mm),
+        "CentroidShift": float(np.linalg.norm(grid.steps @ shift)),
+        "AddedPathLength": added_path_length(reference, predicted, grid),
+        **lesion_metrics(*count_lesions(reference, predicted)),
+    }
+
+
+def measure_overlap(reference: Array, predicted: Array, grid: Grid) -> Metrics:
+    """The masks may be any voxels of ``grid``, in any order, that hold them both."""
     n_ref, n_pred = int(np.count_nonzero(reference)), int(np.count_nonzero(predicted))
     hits = int(np.count_nonzero(reference & predicted))
     union = n_ref + n_pred - hits
-    shift = _centroid(reference) - _centroid(predicted) if n_ref and n_pred else np.full(3, nan)
     return {
         "Dice": ratio(2 * hits, n_ref + n_pred),
         "IoU": ratio(hits, union),
@@ -36,13 +48,9 @@ def measure(reference: Array, predicted: Array, grid: Grid, tolerance_mm: float)
         "TN": prod(grid.shape) - union,
         "n_pred": n_pred,
         "n_ref": n_ref,
-        **surface_metrics(reference, predicted, grid, tolerance_mm),
-        "CentroidShift": float(np.linalg.norm(grid.steps @ shift)),
-        "AddedPathLength": added_path_length(reference, predicted, grid),
         "VolumeRef": n_ref * grid.voxel_volume / MM3_PER_CM3,
         "VolumePred": n_pred * grid.voxel_volume / MM3_PER_CM3,
         "VolumeOverlap": hits * grid.voxel_volume / MM3_PER_CM3,
-        **lesion_metrics(*count_lesions(reference, predicted)),
     }
 
 

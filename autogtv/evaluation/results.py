@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 
 from autogtv.errors import InputError, ProblemsError
-from autogtv.evaluation.metrics import DEFAULT_TOLERANCE_MM, Metrics, lesion_metrics, measure, ratio
+from autogtv.evaluation.metrics import (
+    DEFAULT_TOLERANCE_MM,
+    Metrics,
+    lesion_metrics,
+    measure,
+    measure_overlap,
+    ratio,
+)
 from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
-from autogtv.geometry import Box, Grid, as_xyz
+from autogtv.geometry import Array, Box, Grid, as_xyz
 from autogtv.io.case_table import CaseRow
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.parallel import map_cases
@@ -41,11 +48,11 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class Results:
-    """The scores of one folder of predictions, by case."""
+    """The scores of one folder of predictions, by case. Without a tolerance, only overlap."""
 
     targets: tuple[Target, ...]
     cases: dict[str, CaseResult]
-    tolerance_mm: float
+    tolerance_mm: float | None
 
     @property
     def metric_names(self) -> list[str]:
@@ -65,6 +72,8 @@ class Results:
             return sum(value for value in self.values(target, metric) if not np.isnan(value))
 
         dice = ratio(2 * total("VolumeOverlap"), total("VolumeRef") + total("VolumePred"))
+        if self.tolerance_mm is None:
+            return {"Dice": dice}
         lesions = lesion_metrics(total("LesionsRef"), total("LesionsPred"), total("LesionsHit"))
         return {"Dice": dice, **lesions}
 
@@ -90,7 +99,7 @@ class Results:
 def score_files(
     folders: Mapping[str, Mapping[str, tuple[Path, Path]]],
     targets: Sequence[Target] | None,
-    tolerance_mm: float = DEFAULT_TOLERANCE_MM,
+    tolerance_mm: float | None = DEFAULT_TOLERANCE_MM,
     table: Mapping[str, CaseRow] | None = None,
 ) -> dict[str, Results]:
     """Each of ``folders`` gives (reference, prediction) by case.
@@ -118,7 +127,7 @@ def score_files(
         for name in table[case].not_contoured if table and case in table else ():
             result.metrics[name] = dict.fromkeys(result.metrics[name], np.nan)
         for name in {target.name for target in targets} - set(result.metrics):
-            result.metrics[name] = measure(nothing, nothing, result.grid, tolerance_mm)
+            result.metrics[name] = _measure(nothing, nothing, result.grid, tolerance_mm)
     return {
         folder: Results(tuple(targets), {n: scored[folder, n] for n in pairs}, tolerance_mm)
         for folder, pairs in folders.items()
@@ -133,7 +142,14 @@ def comparisons(results: Mapping[str, Results]) -> list[dict[str, Any]]:
         for first, second in combinations(results, 2)
         for target in results[first].targets
         for metric in COMPARED
+        if metric in results[first].metric_names
     ]
+
+
+def _measure(reference: Array, predicted: Array, grid: Grid, tolerance: float | None) -> Metrics:
+    if tolerance is None:
+        return measure_overlap(reference, predicted, grid)
+    return measure(reference, predicted, grid, tolerance)
 
 
 def _plain_target(value: int) -> Target:
@@ -141,7 +157,10 @@ def _plain_target(value: int) -> Target:
 
 
 def _score_pair(
-    reference_file: Path, prediction_file: Path, targets: Sequence[Target] | None, tolerance: float
+    reference_file: Path,
+    prediction_file: Path,
+    targets: Sequence[Target] | None,
+    tolerance: float | None,
 ) -> CaseResult:
     volumes = [read_labels(path, targets) for path in (reference_file, prediction_file)]
     grid, other = (volume.grid.axial() for volume in volumes)
@@ -158,8 +177,11 @@ def _score_pair(
     arrays = [volume.axial().array for volume in volumes]
     box = Box.around(arrays[0] | arrays[1]) or Box.of_shape((1, 1, 1))
     truth, guess = (np.ascontiguousarray(array[box.slices]) for array in arrays)
+    if tolerance is None:
+        labelled = (truth | guess) != 0
+        truth, guess = truth[labelled], guess[labelled]
     if targets is None:
         values = np.union1d(truth[truth != 0], guess[guess != 0])
         targets = [_plain_target(int(value)) for value in values]
-    metrics = {t.name: measure(t.mask(truth), t.mask(guess), grid, tolerance) for t in targets}
+    metrics = {t.name: _measure(t.mask(truth), t.mask(guess), grid, tolerance) for t in targets}
     return CaseResult(reference_file, prediction_file, grid, metrics)

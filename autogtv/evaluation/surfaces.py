@@ -3,7 +3,6 @@
 from math import nan
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from autogtv.geometry import Array, Grid
 
@@ -54,6 +53,8 @@ def added_path_length(reference: Array, predicted: Array, grid: Grid) -> float:
 
 
 def _distances(sources: Array, targets: Array, grid: Grid) -> Array:
+    from scipy.spatial import KDTree  # Slow to import, and overlap needs none of it.
+
     apart = sources & ~targets
     tree = KDTree(_points(targets, grid), balanced_tree=False, compact_nodes=False, leafsize=32)
     found, _ = tree.query(_points(apart, grid))

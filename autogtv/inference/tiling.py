@@ -1,25 +1,28 @@
 """Whole scans from overlapping, Gaussian-weighted tiles."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations, islice, product
+from itertools import islice, product
 from math import ceil, prod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from autogtv.devices import autocast, explaining_memory, usable_precision
-from autogtv.errors import AutogtvError
 from autogtv.geometry import Array, Box, Boxed, ints
+from autogtv.inference.views import Views, fetched
 from autogtv.patches import cut_patch
-from autogtv.plan import Plan, axis_numbers
+from autogtv.plan import Channel, Plan
 from autogtv.probabilities import CERTAIN
 
 SIGMA_IN_PATCHES = 1 / 8
 NEGLIGIBLE = 0.02
 """A tile that gives a target no more than this anywhere adds nothing to its map."""
+SUSPICIOUS = 0.05
+MIN_SAY = 0.02
+"""A tile is asked in full if it has this much weight at a voxel that is suspicious."""
+EMPTY_BELOW = {"HU": -900.0, "SUV": 0.1}
 # Larger batches fall out of a CPU's cache and run slower.
 CPU_BATCH_VOXELS = 2**17
 
@@ -44,6 +47,45 @@ def tile_weights(starts: Sequence[int], patch: int) -> dict[int, Array]:
     return {s: (bell / total[s - starts[0] :][:patch]).astype(np.float32) for s in starts}
 
 
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """``inside`` is the part of ``box`` in the image. Tiles that overlap differ in ``parity``."""
+
+    box: Box
+    inside: Box
+    bells: tuple[Array, ...]
+    parity: int
+
+    @property
+    def part(self) -> tuple[slice, ...]:
+        return self.inside.within(self.box).slices
+
+    @property
+    def weight(self) -> Array:
+        z, y, x = (bell[part] for bell, part in zip(self.bells, self.part, strict=True))
+        return np.asarray((z[:, None, None] * y[:, None]) * x)
+
+    def has_a_say(self, suspicious: Array) -> bool:
+        own = suspicious[self.inside.slices]
+        return bool(own.any() and self.weight[own].max() >= MIN_SAY)
+
+
+def lay_tiles(plan: Plan, shape: Sequence[int]) -> Iterator[Tile]:
+    whole = Box.of_shape(shape)
+    axes = [
+        list(
+            enumerate(
+                tile_weights(tile_starts(size, patch, plan.inference.tile_step), patch).items()
+            )
+        )
+        for size, patch in zip(shape, plan.patch_size, strict=True)
+    ]
+    for places in product(*axes):
+        box = Box.of_shape(plan.patch_size).moved(ints(start for _, (start, _) in places))
+        parity = sum(number % 2 << axis for axis, (number, _) in enumerate(places))
+        yield Tile(box, box.overlap(whole) or whole, tuple(bell for _, (_, bell) in places), parity)
+
+
 @dataclass(frozen=True)
 class Tiled:
     """For each target: its probability in units of ``CERTAIN``, and how far the models disagree.
@@ -56,71 +98,97 @@ class Tiled:
 
 
 class TiledEnsemble:
-    """The mean probability of models that share a plan, over their tiles and mirror images."""
+    """The mean probability of models that share a plan, over their tiles and mirror images.
 
-    def __init__(self, plan: Plan, models: Sequence[nn.Module], device: torch.device) -> None:
+    Unless ``thorough``, empty tiles are skipped, and each other tile is first scouted by one view,
+    a different one for tiles that overlap. All views are asked only where some scout saw something.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        models: Sequence[nn.Module],
+        device: torch.device,
+        *,
+        thorough: bool = False,
+    ) -> None:
         self.plan = plan
-        self.device = device
-        self.models = [model.to(device).eval() for model in models]
-        self.precision = usable_precision(plan.precision, device)
-        axes = [axis + 2 for axis in axis_numbers(plan.inference.mirror_axes)]
-        self.mirrors = [flip for n in range(len(axes) + 1) for flip in combinations(axes, n)]
+        self.thorough = thorough
+        self.views = Views(plan, models, device, thorough=thorough)
         on_cpu = max(1, CPU_BATCH_VOXELS // prod(plan.patch_size))
         self.batch_size = on_cpu if device.type == "cpu" else plan.batch_size
 
     def predict(self, image: Array) -> Tiled:
         """``image`` is prepared, (channel, z, y, x)."""
-        whole = Box.of_shape(image.shape[1:])
-        weights = [
-            tile_weights(tile_starts(size, patch, self.plan.inference.tile_step), patch)
-            for size, patch in zip(whole.shape, self.plan.patch_size, strict=True)
-        ]
+        sums = _Sums(image.shape[1:], len(self.plan.targets), len(self.views.models))
+        tiles = list(lay_tiles(self.plan, image.shape[1:]))
+        if not self.thorough:
+            tiles = [tile for tile in tiles if not self._is_empty(image, tile)]
+            tiles = self._scout(image, tiles, sums) if len(self.views) > 1 else tiles
+        for batch, patches in self._batches(image, tiles):
+            sums.add(batch, *self.views.ask_all(patches, {}))
+        return sums.result()
+
+    def _scout(self, image: Array, tiles: list[Tile], sums: "_Sums") -> list[Tile]:
+        """Adds the tiles that are suspicious in their turn. Returns those that become so later."""
+        suspicious, by_view, passed = np.zeros(image.shape[1:], bool), defaultdict(list), []
+        for tile in tiles:
+            by_view[self.views.spread(tile.parity)].append(tile)
+        for view, own in by_view.items():
+            for batch, patches in self._batches(image, own):
+                first: Tensor = self.views.ask(view, patches)
+                for tile, highest in zip(batch, fetched(first.amax(dim=1)), strict=True):
+                    suspicious[tile.inside.slices] |= highest[tile.part] > SUSPICIOUS
+                chosen = [n for n, tile in enumerate(batch) if tile.has_a_say(suspicious)]
+                passed += [tile for n, tile in enumerate(batch) if n not in chosen]
+                if chosen:
+                    answers = self.views.ask_all(patches[chosen], {view: first[chosen]})
+                    sums.add([batch[n] for n in chosen], *answers)
+        return [tile for tile in passed if tile.has_a_say(suspicious)]
+
+    def _batches(self, image: Array, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], Array]]:
+        remaining = iter(tiles)
+        while batch := list(islice(remaining, self.batch_size)):
+            yield batch, np.stack([cut_patch(image, t.box, self.plan.channels) for t in batch])
+
+    def _is_empty(self, image: Array, tile: Tile) -> bool:
+        pairs = zip(image, self.plan.channels, strict=True)
+        return all(_shows_nothing(values[tile.inside.slices], channel) for values, channel in pairs)
+
+
+def _shows_nothing(values: Array, channel: Channel) -> bool:
+    """Plane by plane, since the first one usually settles it."""
+    if channel.z_score or channel.units not in EMPTY_BELOW:
+        return all((plane == values.flat[0]).all() for plane in values)
+    return all((plane < EMPTY_BELOW[channel.units]).all() for plane in values)
+
+
+class _Sums:
+    def __init__(self, shape: Sequence[int], targets: int, models: int) -> None:
         # Zeroed pages take no memory until they are written, which is only near a target.
-        sums = [np.zeros(whole.shape, np.uint16) for _ in self.plan.targets]
-        written: list[Box | None] = [None] * len(sums)
-        votes, agreeing, others = np.zeros(len(sums)), np.zeros(len(sums)), len(self.models) - 1
-        tiles = self._tiles(image, weights)
-        while batch := list(islice(tiles, self.batch_size)):
-            boxes, patches = zip(*batch, strict=True)
-            for box, maps, counts in zip(boxes, *self._ask(np.stack(patches)), strict=True):
-                z, y, x = (axis[start] for axis, start in zip(weights, box.start, strict=True))
-                inside = box.overlap(whole) or whole
-                part = inside.within(box).slices
-                weight = ((CERTAIN * z[:, None, None] * y[:, None]) * x)[part]
-                for target in np.flatnonzero(maps.max(axis=(1, 2, 3)) > NEGLIGIBLE):
-                    share = maps[target][part] * weight
-                    sums[target][inside.slices] += np.rint(share).astype(np.uint16)
-                    written[target] = inside.union(written[target] or inside)
-                    if others:
-                        count = counts[target][part]
-                        votes[target] += (weight * count).sum()
-                        agreeing[target] += (weight * count * (count - 1.0)).sum() / others
-        pairs = zip(written, sums, strict=True)
+        self.sums = [np.zeros(shape, np.uint16) for _ in range(targets)]
+        self.written: list[Box | None] = [None] * targets
+        self.votes, self.agreeing, self.others = np.zeros(targets), np.zeros(targets), models - 1
+
+    def add(self, tiles: Sequence[Tile], probabilities: Array, counts: Array) -> None:
+        for tile, maps, votes in zip(tiles, probabilities, counts, strict=True):
+            found = np.flatnonzero(maps.max(axis=(1, 2, 3)) > NEGLIGIBLE)
+            weight = CERTAIN * tile.weight if found.size else np.zeros(0)
+            for target in found:
+                share = maps[target][tile.part] * weight
+                self.sums[target][tile.inside.slices] += np.rint(share).astype(np.uint16)
+                self.written[target] = tile.inside.union(self.written[target] or tile.inside)
+                if self.others:
+                    count = votes[target][tile.part]
+                    self.votes[target] += (weight * count).sum()
+                    self.agreeing[target] += (weight * count * (count - 1.0)).sum() / self.others
+
+    def result(self) -> Tiled:
+        pairs = zip(self.written, self.sums, strict=True)
         return Tiled(
             [Boxed(box, values[box.slices]) if box else None for box, values in pairs],
             [
                 float(1 - a / v) if v >= CERTAIN else None
-                for a, v in zip(agreeing, votes, strict=True)
+                for a, v in zip(self.agreeing, self.votes, strict=True)
             ],
         )
-
-    def _tiles(self, image: Array, starts: list[dict[int, Array]]) -> Iterator[tuple[Box, Array]]:
-        for start in product(*starts):
-            box = Box.of_shape(self.plan.patch_size).moved(ints(start))
-            yield box, cut_patch(image, box, self.plan.channels)
-
-    @torch.inference_mode()
-    def _ask(self, patches: Array) -> tuple[Array, Array]:
-        """The mean probability, and how many models put each voxel in each target."""
-        with explaining_memory(self.device, "give --device cpu"):
-            inputs = torch.from_numpy(patches).to(self.device).float()
-            total = counts = torch.zeros((), device=self.device)
-            for model in self.models:
-                with autocast(self.device, self.precision):
-                    views = (model(inputs.flip(m)).sigmoid().flip(m) for m in self.mirrors)
-                    own: Tensor = reduce(torch.add, views) / len(self.mirrors)
-                total, counts = total + own, counts + (own > 0.5)
-            mean = (total / len(self.models)).cpu().numpy()
-        if np.isnan(mean).any():
-            raise AutogtvError("the model gives NaN, so its weights are damaged. Train it again.")
-        return mean, counts.to(torch.uint8).cpu().numpy()

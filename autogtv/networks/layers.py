@@ -1,11 +1,15 @@
 """Layers that serve 2D and 3D networks alike: the kernel's length sets the dimension."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.conv import _ConvNd
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from autogtv.geometry import AXES
 from autogtv.plan import NetworkSpec
@@ -97,6 +101,18 @@ class _Join(torch.autograd.Function):
     def backward(context: Any, gradient: Any) -> tuple[Tensor, ...]:
         parts = gradient.movedim(1, -1).split(context.widths, dim=-1)
         return tuple(part.contiguous().movedim(-1, 1) for part in parts)
+
+
+def with_norms_folded(model: nn.Module) -> nn.Module:
+    """A copy for prediction, in which each batch norm is part of the convolution before it."""
+    model = deepcopy(model).eval()
+    for layers in model.modules():
+        pairs = list(enumerate(pairwise(layers))) if isinstance(layers, nn.Sequential) else []
+        for place, (layer, norm) in pairs:
+            if isinstance(layer, _ConvNd) and isinstance(norm, _BatchNorm) and layer.groups == 1:
+                layers[place] = fuse_conv_bn_eval(layer, norm, layer.transposed)  # type: ignore[operator]
+                layers[place + 1] = nn.Identity()  # type: ignore[operator]
+    return model
 
 
 def _activated(layer: nn.Module, features: int, dimensions: int) -> nn.Sequential:

@@ -1,7 +1,6 @@
 """Cross-validation folds."""
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 
 from autogtv.fingerprint import Fingerprint
 from autogtv.io.datasets import SPLITS_FILE
@@ -25,6 +24,8 @@ def plan_folds(fingerprint: Fingerprint, wanted: int) -> tuple[tuple[Fold, ...],
     # Each stratum is a run of cases of like size, just long enough to give one to every fold.
     rank = np.argsort(np.argsort(volumes, kind="stable"))
     strata = rank * (len(names) // count) // len(names)
+    from sklearn.model_selection import StratifiedGroupKFold  # Slow to import.
+
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=FOLD_SEED)
     folds = tuple(
         Fold(train=tuple(names[train].tolist()), val=tuple(names[val].tolist()))

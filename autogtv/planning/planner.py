@@ -33,6 +33,9 @@ BYTES_PER_WORKING_VALUE = 4
 # Targets are kept in boxes, which together seldom fill more than a few scans.
 MAX_MAPS_IN_MEMORY = 4
 CUDA_CONTEXT_GB = 1.0
+COMPILE_SECONDS = 90.0
+# Compiling is taken to save a quarter of each step, and must repay itself twice.
+COMPILE_FROM_SECONDS = 8 * COMPILE_SECONDS
 
 SET_BY_RECIPE = "set by the recipe"
 
@@ -119,6 +122,7 @@ def draft_plan(request: Request) -> Plan:
     estimate = Estimate(
         budget_seconds=request.budget_seconds,
         step_seconds=step_seconds,
+        memory_cap_gb=request.memory_gb or 0,
         memory_gb=round(hardware.idle_memory_gb + scans_gb(size.spacing) + size.memory_gb, 2),
         device_memory_gb=0 if hardware.is_cpu else round(size.memory_gb + CUDA_CONTEXT_GB, 2),
     )
@@ -136,6 +140,8 @@ def draft_plan(request: Request) -> Plan:
         "seed": request.seed,
         "device": hardware.device,
         "precision": hardware.precision,
+        "compiled": hardware.device.startswith("cuda")
+        and max(request.budget_seconds, steps * step_seconds) >= COMPILE_FROM_SECONDS,
         "estimate": estimate,
         "reasons": reasons,
         "channels": channels,

@@ -39,10 +39,13 @@ class Augmenter:
         known = None if batch.known.all() else self._tensor(batch.known)[..., None, None, None]
         return images, targets, known
 
-    def _tensor(self, array: Array) -> Tensor:
-        tensor = torch.from_numpy(array)
+    def _tensor(self, array: Array | Tensor) -> Tensor:
+        tensor = torch.as_tensor(array)
         tensor = tensor.float() if tensor.dtype == torch.float64 else tensor  # MPS has no float64.
-        return tensor.to(self.device, non_blocking=self.device.type == "cuda").float()
+        if self.device.type == "cuda" and not tensor.is_cuda:
+            # Only from pinned memory does a copy not wait for the steps before it.
+            return tensor.pin_memory().to(self.device, non_blocking=True).float()
+        return tensor.to(self.device).float()
 
     def _warp(self, crops: Tensor, affines: Array) -> Tensor:
         # grid_sample counts from -1 to 1 across the crop, in order x, y, z.

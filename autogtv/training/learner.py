@@ -9,6 +9,7 @@ from autogtv.networks.layers import spatial
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Plan, Precision
 from autogtv.training.augmentation import Augmenter
+from autogtv.training.compiling import Forward, compiled
 from autogtv.training.loss import segmentation_loss
 from autogtv.training.optimizers import build_optimizers, rate_factor
 from autogtv.training.sampling import Batch
@@ -27,6 +28,7 @@ class Learner:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
             self.model = Segmenter(plan).to(device)
+        self._forward: Forward | None = None
         self.augment = Augmenter(plan, device)
         self.optimizers = build_optimizers(self.model, plan.optimizer)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == "float16")
@@ -42,9 +44,15 @@ class Learner:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
         self._follow_schedule(step)
         images, shares, known = self.augment(batch)
-        with autocast(self.device, self.precision):
-            logits = self.model(images)
-        loss, dice = segmentation_loss(logits, shares, self.plan.loss, known)
+
+        def measure(forward: Forward) -> tuple[Tensor, Tensor]:
+            with autocast(self.device, self.precision):
+                logits = forward(images)
+            return segmentation_loss(logits, shares, self.plan.loss, known)
+
+        if self._forward is None:
+            self._forward = compiled(self.model, self.plan, lambda f: measure(f)[0].backward())
+        loss, dice = measure(self._forward)
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.step(optimizer)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from autogtv.plan import Plan, axis_numbers
 from autogtv.prepared import PreparedCase
 
 CaseSource = Callable[[], PreparedCase]
+Cutter = Callable[[Sequence[int], Sequence[Box]], tuple[Any, Any]]
+"""From case numbers and boxes of one shape to crops of the images and of the targets."""
 
 # In parts of the patch size.
 TARGET_JITTER = 0.35
@@ -21,13 +24,14 @@ OVERHANG = 0.125
 class Batch:
     """Crops as stored, and the drawn changes that the training device is to apply to them.
 
+    The crops are arrays, or tensors that are already on the device.
     ``affines`` (sample, 3, 4) map a voxel's offset from the patch centre to its index in the crop.
     ``views`` (sample, 2, 3) bound the part of each patch that the scan is left to cover.
     ``known`` (sample, target) is false where a target was not contoured.
     """
 
-    images: Array
-    targets: Array
+    images: Any
+    targets: Any
     affines: Array
     views: Array
     known: Array
@@ -37,7 +41,10 @@ class Batch:
 class PatchSampler:
     """A batch depends on the seed and the step alone, whoever draws it and whenever."""
 
-    def __init__(self, plan: Plan, cases: Sequence[CaseSource]) -> None:
+    def __init__(
+        self, plan: Plan, cases: Sequence[CaseSource], cutter: Cutter | None = None
+    ) -> None:
+        self.cutter = cutter
         self.plan = plan
         self.cases = cases
         self.patch = np.array(plan.patch_size)
@@ -46,7 +53,8 @@ class PatchSampler:
         plan = self.plan
         random = np.random.default_rng([plan.seed, step])
         numbers = range(step * plan.batch_size, (step + 1) * plan.batch_size)
-        cases = [self._case(number) for number in numbers]
+        chosen = [self._case_number(number) for number in numbers]
+        cases = [self.cases[number]() for number in chosen]
         warps = np.stack([self._warp(random) for _ in numbers])
         centres = np.stack(
             [self._centre(case, n, random) for case, n in zip(cases, numbers, strict=True)]
@@ -56,24 +64,25 @@ class PatchSampler:
         starts = np.clip(np.floor(centres - reach), 0, shapes - 1).astype(int)
         size = (np.minimum(np.ceil(centres + reach) + 1, shapes) - starts).max(axis=0).clip(1)
         boxes = [Box(ints(start), ints(start + size)) for start in starts]
+        images, targets = self.cutter(chosen, boxes) if self.cutter else self.cut(cases, boxes)
         return Batch(
-            images=np.stack(
-                [
-                    cut_patch(case.image, box, plan.channels)
-                    for case, box in zip(cases, boxes, strict=True)
-                ]
-            ),
-            targets=np.stack([_targets(*pair) for pair in zip(cases, boxes, strict=True)]),
+            images=images,
+            targets=targets,
             affines=np.concatenate([warps, (centres - starts)[..., None]], axis=2),
             views=np.stack([self._view(random) for _ in numbers]),
             known=np.array([[n not in c.unknown for n in range(len(c.targets))] for c in cases]),
             seed=int(random.integers(2**62)),
         )
 
-    def _case(self, number: int) -> PreparedCase:
+    def cut(self, cases: Sequence[PreparedCase], boxes: Sequence[Box]) -> tuple[Array, Array]:
+        pairs = list(zip(cases, boxes, strict=True))
+        images = np.stack([cut_patch(case.image, box, self.plan.channels) for case, box in pairs])
+        return images, np.stack([_targets(*pair) for pair in pairs])
+
+    def _case_number(self, number: int) -> int:
         epoch, place = divmod(number, len(self.cases))
         order = np.random.default_rng([self.plan.seed, epoch, 1]).permutation(len(self.cases))
-        return self.cases[int(order[place])]()
+        return int(order[place])
 
     def _centre(self, case: PreparedCase, number: int, random: np.random.Generator) -> Array:
         shape, share = np.array(case.image.shape[1:]), self.plan.target_share

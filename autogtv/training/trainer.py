@@ -18,6 +18,7 @@ from autogtv.training.checkpoints import remove_checkpoints, restore_checkpoint,
 from autogtv.training.learner import Learner
 from autogtv.training.loading import load_batches, usable_workers
 from autogtv.training.metrics import MetricsLog
+from autogtv.training.resident import ResidentCases, fits_on
 from autogtv.training.sampling import CaseSource, PatchSampler
 
 LOG_ROWS = 100
@@ -42,8 +43,11 @@ def train_fold(
     On the CPU the weights depend only on the plan, its seed and the cases. With a ``judge`` and
     the plan's ``keep_best_every``, they are the best that it saw and not the last.
     """
-    sampler = PatchSampler(plan, cases)
-    workers = usable_workers(device, workers)
+    resident = (
+        ResidentCases(plan, cases, device) if not workers and fits_on(device, plan, cases) else None
+    )
+    sampler = PatchSampler(plan, cases, resident.cut if resident else None)
+    workers = 0 if resident else usable_workers(device, workers)
     best = BestWeights(fold.best_weights, judge) if judge and plan.keep_best_every else None
     with explaining_memory(device, "plan again with a lower --memory"):
         try:

@@ -32,13 +32,15 @@ def evaluate(
     labels: str | Path | None = None,
     tolerance_mm: float = DEFAULT_TOLERANCE_MM,
     partial: bool = False,
+    overlap_only: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Results]:
     """Scores folders of label files against ``reference``, and compares them if there are several.
 
     A model folder stands for its out-of-fold predictions. ``labels`` is a dataset.json that names
     the targets; by default the one beside ``reference``, if there is one. ``partial`` allows cases
-    that only one side has. With ``output`` None, nothing is written.
+    that only one side has. With ``output`` None, nothing is written. ``overlap_only`` leaves out
+    distances and lesions, which take most of the time.
     """
     if not predicted:
         raise InputError("give at least one folder of predictions.")
@@ -58,7 +60,7 @@ def evaluate(
         log.info(f"Targets as in {labels}")
         table_file = Path(labels).with_name(CASE_TABLE_FILE)
         table = read_case_table(table_file, targets) if table_file.exists() else {}
-    results = score_files(pairs, targets, tolerance_mm, table)
+    results = score_files(pairs, targets, None if overlap_only else tolerance_mm, table)
     compared = comparisons(results)
     _log_results(results, compared)
 
@@ -131,10 +133,11 @@ def _places(output: Path, names: Sequence[str]) -> dict[str | None, Path]:
 
 
 def _log_results(results: Mapping[str, Results], compared: Iterable[Mapping[str, Any]]) -> None:
-    rows: list[tuple[str, ...]] = [("", "target", "cases", *PRINTED)]
+    printed = [m for m in PRINTED if m in next(iter(results.values())).metric_names]
+    rows: list[tuple[str, ...]] = [("", "target", "cases", *printed)]
     for name, scores in results.items():
         for target in scores.targets:
-            spreads = [scores.spread(target.name, metric) for metric in PRINTED]
+            spreads = [scores.spread(target.name, metric) for metric in printed]
             cells = [
                 f"{number_text(s.mean)} +- {number_text(s.sd)}"
                 + f" ({s.undefined} undefined)" * bool(s.undefined)

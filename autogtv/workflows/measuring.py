@@ -79,6 +79,7 @@ class Meter:
             [len(channel.windows) for channel in plan.channels],
             len(plan.targets),
             plan.precision,
+            plan.compiled,
             plan.optimizer.name,
             _timing_seconds(plan),
             plan.augmentation.model_dump_json(),
@@ -143,7 +144,7 @@ class Meter:
         if workers:  # They draw beside the step, and the slower of the two sets the pace.
             step_seconds = max(step_seconds, _typical_seconds(draw, self.device, 0.2) / workers)
         side_by_side = plan.changed(inference=Inference(tile_step=1))
-        ensemble = TiledEnsemble(side_by_side, [learner.model], self.device)
+        ensemble = TiledEnsemble(side_by_side, [learner.model], self.device, thorough=True)
         image = np.zeros((len(plan.channels), *plan.patch_size), np.float16)
         predict = partial(ensemble.predict, image.repeat(ensemble.batch_size, axis=1))
         tile_seconds = _typical_seconds(predict, self.device, 0) / ensemble.batch_size
@@ -157,14 +158,16 @@ def _timing_seconds(plan: Plan) -> float:
 
 def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
     times: list[float] = []
-    while len(times) < WARM_UP_RUNS + 2 or sum(times[WARM_UP_RUNS:]) < seconds:
+    # A GPU also tunes its kernels and records its graphs in the first runs.
+    warm_up = WARM_UP_RUNS if device.type == "cpu" else 3 * WARM_UP_RUNS
+    while len(times) < warm_up + 2 or sum(times[warm_up:]) < seconds:
         started = time.perf_counter()
         work()
         synchronize(device)
         times.append(time.perf_counter() - started)
-        if len(times) == WARM_UP_RUNS and times[-1] > LONG_RUN_SECONDS:
+        if len(times) == warm_up and times[-1] > LONG_RUN_SECONDS:
             return times[-1:]
-    return times[WARM_UP_RUNS:]
+    return times[warm_up:]
 
 
 def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:

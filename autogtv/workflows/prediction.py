@@ -34,6 +34,7 @@ def predict(
     probabilities: bool = False,
     uncertainty: bool = False,
     whole_scan: bool = False,
+    thorough: bool = False,
     series: Sequence[str] = (),
     patients: str | Path | None = None,
     seg: bool = False,
@@ -58,7 +59,13 @@ def predict(
     if model is None:
         model = find_model(configuration, dataset=dataset, workspace=workspace)
     predictor = Predictor(
-        model, folds, device=device, mirror=mirror, tile_step=tile_step, whole_scan=whole_scan
+        model,
+        folds,
+        device=device,
+        mirror=mirror,
+        tile_step=tile_step,
+        whole_scan=whole_scan,
+        thorough=thorough,
     )
     plan = predictor.plan
     if images is None:

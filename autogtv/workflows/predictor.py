@@ -47,7 +47,8 @@ class Predictor:
 
     ``model`` is a folder under ``models`` in a workspace, a copy of one, or the ``selection.json``
     that ``select`` wrote. Without ``folds``, every finished fold is used. ``whole_scan`` also
-    searches the parts of a long scan where no training case had a target.
+    searches the parts of a long scan where no training case had a target. ``thorough`` runs every
+    fold on every mirror image of every tile.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Predictor:
         mirror: bool = True,
         tile_step: float | None = None,
         whole_scan: bool = False,
+        thorough: bool = False,
     ) -> None:
         path = Path(model)
         folders, self.post_processing = [ModelFolder(path)], PostProcessing()
@@ -72,7 +74,7 @@ class Predictor:
         plans = [_load_plan(folder, mirror, tile_step) for folder in folders]
         self.folds = {f.path.name: _choose_folds(f, folds) for f in folders}
         self._members = [
-            _load_ensemble(plan, folder, self.folds[folder.path.name], self.device)
+            _load_ensemble(plan, folder, self.folds[folder.path.name], self.device, thorough)
             for plan, folder in zip(plans, folders, strict=True)
         ]
         self.plan = plans[0]
@@ -193,11 +195,14 @@ def _load_plan(folder: ModelFolder, mirror: bool, tile_step: float | None) -> Pl
 
 
 def _load_ensemble(
-    plan: Plan, folder: ModelFolder, folds: Sequence[str], device: torch.device
+    plan: Plan, folder: ModelFolder, folds: Sequence[str], device: torch.device, thorough: bool
 ) -> TiledEnsemble:
     with explaining_memory(device, "give --device cpu"):
         return TiledEnsemble(
-            plan, [load_model(plan, folder.fold(n).weights) for n in folds], device
+            plan,
+            [load_model(plan, folder.fold(n).weights) for n in folds],
+            device,
+            thorough=thorough,
         )
 
 

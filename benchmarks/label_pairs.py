@@ -1,22 +1,18 @@
-"""Time and memory of `evaluate` on 50 pairs of 512 x 512 x 150 label files."""
+"""Writes 50 pairs of 512 x 512 x 150 label files into ./reference and ./predicted."""
 
-import subprocess
-import sys
 from pathlib import Path
 
-from commands import autogtv
+import numpy as np
+from scipy.ndimage import zoom
+
+from autogtv.geometry import Grid, Volume
+from autogtv.io.images import write_volume
 
 PAIRS, SHAPE, SPACING = 50, (150, 512, 512), (2.5, 1.0, 1.0)
 
 
 def write_pairs() -> None:
     """A rough CTV of about 600 cm3 around a GTV, three nodes, and stray voxels in far corners."""
-    import numpy as np
-    from scipy.ndimage import zoom
-
-    from autogtv.geometry import Grid, Volume
-    from autogtv.io.images import write_volume
-
     z, y, x = np.ogrid[-100:100:2.5, -100:100, -100:100]
     for number in range(PAIRS):
         random = np.random.default_rng(number)
@@ -34,8 +30,4 @@ def write_pairs() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["write"]:
-        write_pairs()
-    else:  # In a process of its own, since a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, "write"], check=True)
-        autogtv("evaluate", "reference", "predicted")
+    write_pairs()

@@ -1,0 +1,225 @@
+"""autogtv and nnU-Net in turn, on the same files: python nnunet.py DATA [STAGE]... [--device cuda]
+
+DATA holds Task04_Hippocampus, Dataset001_Sarcoma and Dataset002_HeadNeckTargets.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil, prod
+from pathlib import Path
+from statistics import fmean
+
+from commands import Measured, autogtv, compare, measure
+from peer_data import RAW, SOURCES
+from peers import PEER_SCRIPTS, peer_program
+from scans import generate
+
+HERE = Path(__file__).parent
+HIPPOCAMPUS, SARCOMA, HEAD_AND_NECK = SOURCES
+CORES = len(os.sched_getaffinity(0))
+PREPARED, RESULTS, WORKSPACE = (
+    Path("nnUNet_preprocessed"),
+    Path("nnUNet_results"),
+    Path("autogtv_workspace"),
+)
+PEER_PASSES = 5 * 8
+LARGE_SCAN_MM = (300, 512, 512)
+
+
+def read(path: Path | str) -> dict:
+    return json.loads(Path(path).read_text())
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: str
+    budget: int
+
+    def peer(self, program: str, *words: object) -> Measured:
+        folders = {path.name: str(path.absolute()) for path in (RAW, PREPARED, RESULTS)}
+        cores = dict.fromkeys(("nnUNet_def_n_proc", "nnUNet_n_proc_DA"), str(CORES))
+        return measure(peer_program(program), *words, env=folders | cores, quiet=True)
+
+    def peer_part(self, part: str, name: str, argument: object = "") -> Measured:
+        if not (PREPARED / name / "nnUNetPlans.json").exists():
+            self.peer_plan(name)
+        if (RAW / name / "splits_final.json").exists():
+            shutil.copyfile(RAW / name / "splits_final.json", PREPARED / name / "splits_final.json")
+        return self.peer(
+            "python", PEER_SCRIPTS / "nnunet_parts.py", part, name, self.device, argument
+        )
+
+    def peer_plan(self, name: str) -> Measured:
+        shutil.rmtree(PREPARED / name, ignore_errors=True)
+        words = "-d", name[7:10], "--verify_dataset_integrity", "-c", "2d", "3d_fullres"
+        return self.peer(
+            "nnUNetv2_plan_and_preprocess", *words, "-np", CORES, CORES, "-npfp", CORES
+        )
+
+    def our_plan(self, name: str, *words: object) -> Measured:
+        return autogtv("plan", RAW / name, "--device", self.device, *words, quiet=True)
+
+    def our_steps(self, plan: Path) -> dict:
+        measure(sys.executable, HERE / "steps.py", plan, self.device, "ours.json")
+        return read("ours.json")
+
+    def recipe_like_theirs(self, name: str, extra: str = "") -> Path:
+        """Their widths, depth, spacing, patch and batch. Our rules give the same strides."""
+        theirs = read(PREPARED / name / "nnUNetPlans.json")["configurations"]["3d_fullres"]
+        network = theirs["architecture"]["arch_kwargs"]
+        path = Path("like_theirs.toml")
+        path.write_text(
+            "".join(f"{key} = {theirs[key]}\n" for key in ("spacing", "patch_size", "batch_size"))
+            + f'{extra}\n[network]\nfamily = "unet"\nsizes = [{{ widths = '
+            f"{network['features_per_stage']}, layers = {network['n_conv_per_stage']} }}]\n"
+        )
+        return path
+
+
+def help_stage(bench: Bench) -> None:
+    compare("--help", autogtv("--help", quiet=True), bench.peer("nnUNetv2_predict", "--help"))
+
+
+def plan_stage(bench: Bench) -> None:
+    for name in SOURCES:
+        theirs = bench.peer_plan(name)
+        for note, words in (("timing the device", ["--remeasure"]), ("device known", [])):
+            shutil.rmtree(WORKSPACE / name, ignore_errors=True)
+            compare(f"plan {name}, {note}", bench.our_plan(name, *words), theirs)
+
+
+def step_stage(bench: Bench) -> None:
+    for name in (HIPPOCAMPUS, SARCOMA):
+        bench.peer_part("step", name, "theirs.json")
+        bench.our_plan(name, "--planner", bench.recipe_like_theirs(name), "--budget", "1h")
+        plan = WORKSPACE / name / "plans/like_theirs.json"
+        ours, theirs = bench.our_steps(plan), read("theirs.json")
+        for part in ("step", "forward"):
+            print(
+                f"{part} {name}: autogtv {ours[part]:.3f} s in {ours['precision']}, "
+                f"{ours[f'{part}_share']:.0%} of {ours['ceiling'] / 1e9:.0f} GFLOP/s; peer "
+                f"{theirs[part]:.3f} s; {theirs[part] / ours[part]:.1f} times faster",
+                flush=True,
+            )
+
+
+def accuracy_stage(bench: Bench) -> None:
+    """Fold 0 of the same split, with the same time to train."""
+    for name in SOURCES:
+        configuration = "3d_dense" if name == SARCOMA else "3d_unet"
+        bench.our_plan(name, "--planner", configuration, "--budget", f"{bench.budget}s")
+        ours = autogtv("train", configuration, 0, quiet=True)
+        folds = read(WORKSPACE / name / f"plans/{configuration}.json")["folds"]
+        if not (PREPARED / name).exists():
+            bench.peer_plan(name)
+        (PREPARED / name / "splits_final.json").write_text(json.dumps(folds))
+        compare(f"train and validate {name}", ours, bench.peer_part("train", name, bench.budget))
+        newest = max(
+            (WORKSPACE / name).glob("models/*/fold_0/validation.json"), key=os.path.getmtime
+        )
+        scores = read(newest)["dice"].values()
+        dice = fmean(d for case in scores for d in case.values() if d is not None)
+        (summary,) = (RESULTS / name).glob("*/fold_0/validation/summary.json")
+        print(
+            f"Dice {name}: autogtv {dice:.4f}; peer {read(summary)['foreground_mean']['Dice']:.4f}"
+        )
+
+
+def predict_stage(bench: Bench) -> None:
+    bench.peer_part("model", SARCOMA)
+    bench.our_plan(SARCOMA, "--planner", "3d_dense", "--budget", f"{bench.budget}s")
+    autogtv("train", "3d_dense", 0, quiet=True)
+    images = "-i", RAW / SARCOMA / "imagesTs", "-f", 0, "-device", bench.device
+    ours = autogtv("predict", *images, "-c", "3d_dense", "-o", "ours", quiet=True)
+    words = "-d", SARCOMA, "-c", "3d_fullres", "-o", "theirs", "-npp", CORES, "-nps", CORES
+    compare(
+        "predict, one fold, 5 sarcoma cases", ours, bench.peer("nnUNetv2_predict", *images, *words)
+    )
+
+
+def large_stage(bench: Bench) -> None:
+    """Their sarcoma network, five folds and all mirrors, on a generated 512 x 512 x 150 PET/CT."""
+    bench.peer_part("step", SARCOMA, "theirs.json")
+    recipe = bench.recipe_like_theirs(SARCOMA)
+    measure(sys.executable, HERE / "large_model.py", recipe, bench.device, "large_model")
+    images = "-i", generate("nifti", "nifti150", 150), "-device", bench.device
+    ours = autogtv("predict", "-m", "large_model", *images, "-o", "large_contours")
+    plan = read("large_model/plan.json")
+    sides = zip(LARGE_SCAN_MM, plan["spacing"], plan["patch_size"], strict=True)
+    tiles = prod(ceil(max(0, mm / side - patch) / (patch / 2)) + 1 for mm, side, patch in sides)
+    seconds = tiles * PEER_PASSES * read("theirs.json")["forward"]
+    print(
+        f"predict, large: autogtv {ours}; peer {seconds:.0f} s, extrapolated from {tiles} tiles of "
+        f"{PEER_PASSES} passes and nothing else; {seconds / ours.seconds:.1f} times faster"
+    )
+
+
+def evaluate_stage(bench: Bench) -> None:
+    if not Path("predicted").exists():
+        measure(sys.executable, HERE / "label_pairs.py")
+    small = RAW / HIPPOCAMPUS / "labelsTr"
+    for title, folders, labels in (
+        ("260 small pairs", (small, small), (1, 2)),
+        ("50 pairs of 512 x 512 x 150", ("reference", "predicted"), (1, 2, 3)),
+    ):
+        theirs = bench.peer(
+            "nnUNetv2_evaluate_simple", *folders, "-l", *labels, "-o", "peer.json", "-np", CORES
+        )
+        for note, words in (("overlap", ["--overlap-only"]), ("all our metrics", [])):
+            compare(
+                f"evaluate {title}, {note}",
+                autogtv("evaluate", *folders, *words, quiet=True),
+                theirs,
+            )
+
+
+def gpu_stage(bench: Bench) -> None:
+    """The paper's Dense-Net against a plain implementation, and the planner's memory estimates."""
+    if bench.device != "cuda":
+        return
+    for planner in ("guo2019_dense", "3d_dense", "3d_unet", "2d_ddnn"):
+        bench.our_plan(SARCOMA, "--planner", planner, "--budget", "1h")
+        plan = WORKSPACE / SARCOMA / f"plans/{planner}.json"
+        ours = bench.our_steps(plan)
+        print(
+            f"{planner}: step {ours['step']:.3f} s, plain {ours['plain_step']:.3f} s; "
+            f"{ours['device_gb']:.1f} GB of {read(plan)['estimate']['device_memory_gb']} estimated"
+        )
+    bench.our_plan(HIPPOCAMPUS, "--planner", "3d_unet", "--budget", "1m")
+    autogtv("train", "3d_unet")
+
+
+STAGES: dict[str, Callable[[Bench], None]] = {
+    stage.__name__.removesuffix("_stage"): stage
+    for stage in (
+        help_stage,
+        plan_stage,
+        step_stage,
+        evaluate_stage,
+        accuracy_stage,
+        predict_stage,
+        large_stage,
+        gpu_stage,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("stages", nargs="*", help=f"of {', '.join(STAGES)}; by default all")
+    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
+    parser.add_argument("--budget", type=int, default=300, help="seconds to train a fold")
+    given = parser.parse_args()
+    measure(sys.executable, HERE / "peer_data.py", given.data)
+    for name in given.stages or STAGES:
+        STAGES[name](Bench(given.device, given.budget))
+
+
+if __name__ == "__main__":
+    main()

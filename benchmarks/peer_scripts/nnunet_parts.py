@@ -1,0 +1,64 @@
+"""What nnU-Net's commands do not offer: nnunet_parts.py PART DATASET DEVICE [ARGUMENT]
+
+step: seconds of a training step and a forward pass, as JSON in the file ARGUMENT.
+model: a model folder with untrained weights, which take as long to run as trained ones.
+train: fold 0 with its schedule cut to ARGUMENT seconds, and its validation.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import torch
+from nnunetv2.run.run_training import get_trainer_from_args
+
+REPEATS = {"cpu": 3, "cuda": 60}
+
+
+def seconds_of(work: Callable[[], object], device: str) -> float:
+    times = []
+    for _ in range(REPEATS[device]):
+        started = time.perf_counter()
+        work()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return median(times[len(times) // 3 :])
+
+
+def main(part: str, dataset: str, device: str, argument: str = "") -> None:
+    torch.set_num_threads(len(os.sched_getaffinity(0)) if device == "cpu" else 1)
+    torch.backends.cudnn.benchmark = True
+    trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
+    trainer.on_train_start()
+    if part == "model":
+        trainer.save_checkpoint(os.path.join(trainer.output_folder, "checkpoint_final.pth"))
+        return
+    trainer.on_train_epoch_start()
+    batch = next(trainer.dataloader_train)
+    if device == "cpu":  # Its loader has filled its queue by now, and takes no time from the step.
+        step = seconds_of(lambda: trainer.train_step(batch), device)
+    else:
+        step = seconds_of(lambda: trainer.train_step(next(trainer.dataloader_train)), device)
+    if part == "step":
+        trainer.set_deep_supervision_enabled(False)
+        network, patch = trainer.network.eval(), batch["data"][:1].to(device)
+        with torch.inference_mode(), torch.autocast("cuda", enabled=device == "cuda"):
+            forward = seconds_of(lambda: network(patch), device)
+        Path(argument).write_text(json.dumps({"step": step, "forward": forward}))
+        return
+    steps = max(1, round(float(argument) / step))
+    trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
+    trainer.num_epochs = min(steps, 10)
+    trainer.num_iterations_per_epoch = round(steps / trainer.num_epochs)
+    trainer.num_val_iterations_per_epoch = 1
+    trainer.run_training()
+    trainer.perform_actual_validation()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,142 @@
+"""What is skipped, kept on the device or compiled changes nothing that matters."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import autogtv
+from autogtv.geometry import Box, Boxed
+from autogtv.inference.tiling import TiledEnsemble
+from autogtv.networks.layers import with_norms_folded
+from autogtv.networks.registry import FAMILIES
+from autogtv.networks.segmenter import Segmenter
+from autogtv.plan import Augmentation, Inference
+from autogtv.prepared import PreparedCase
+from autogtv.probabilities import CERTAIN
+from autogtv.training.learner import Learner
+from autogtv.training.resident import ResidentCases
+from autogtv.training.sampling import PatchSampler
+from tests.support import small_plan
+
+CPU = torch.device("cpu")
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+MIRRORED = small_plan(
+    augmentation=Augmentation(mirror_axes=("z", "y", "x"), warp_share=0.5, zoom=1.2),
+    inference=Inference(mirror_axes=("z", "y", "x")),
+)
+
+
+class Above(nn.Module):
+    """Sees what is brighter than its level, and counts its tiles in a list that copies share."""
+
+    tiles = []
+
+    def __init__(self, level):
+        super().__init__()
+        self.level = level
+
+    def forward(self, patches):
+        self.tiles.append(len(patches))
+        return 20 * (patches - self.level)
+
+
+def whole_map(ensemble, image):
+    Above.tiles.clear()
+    whole, (found,) = np.zeros(image.shape[1:]), ensemble.predict(image).maps
+    if found:
+        whole[found.box.slices] = found.values / CERTAIN
+    return whole, sum(Above.tiles)
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_scouting_loses_no_lesion_that_one_fold_is_blind_to(seed):
+    random = np.random.default_rng(seed)
+    image = random.uniform(0, 0.1, (1, 40, 44, 48)).astype(np.float16)
+    image[0, ..., 30:] = 0
+    z, y, x = random.integers(8, 28, 3)
+    image[0, z, y, x] = 1
+    models = [Above(9), Above(0.5), Above(0.5), Above(0.6), Above(0.5)]
+    quick, few = whole_map(TiledEnsemble(MIRRORED, models, CPU), image)
+    assert (np.argwhere(quick > 0.5).tolist(), quick.max()) == (
+        [[z, y, x]],
+        pytest.approx(0.8, abs=0.05),
+    )
+    assert few < 100 * 40 / 20
+
+
+def test_thorough_asks_every_view_of_every_tile():
+    image = np.zeros((1, 16, 16, 32), np.float16)
+    assert (
+        whole_map(TiledEnsemble(MIRRORED, [Above(1)] * 5, CPU, thorough=True), image)[1] == 3 * 40
+    )
+    assert whole_map(TiledEnsemble(MIRRORED, [Above(1)] * 5, CPU), image)[1] == 0
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_folding_the_norms_changes_nothing(family):
+    model, patches = Segmenter(small_plan(family)), torch.randn(2, 1, 16, 16, 16)
+    model(patches * 3 + 1)
+    folded = with_norms_folded(model)
+    assert not any(isinstance(layer, nn.BatchNorm3d) for layer in folded.modules())
+    assert model.training
+    torch.testing.assert_close(folded(patches), model.eval()(patches))
+
+
+def noise_cases():
+    random, cases = np.random.default_rng(0), []
+    for shape in ((10, 30, 20), (25, 18, 40)):
+        target = Boxed(Box((2, 3, 4), (9, 15, 12)), random.integers(0, 256, (7, 12, 8), np.uint8))
+        image = random.normal(size=(1, *shape)).astype(np.float16)
+        cases.append(PreparedCase(image, (target,), np.array([[0, 5, 9, 8]])))
+    return [lambda case=case: case for case in cases]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_cases_on_the_device_give_the_same_batches(device):
+    cases = noise_cases()
+    resident = PatchSampler(
+        MIRRORED, cases, ResidentCases(MIRRORED, cases, torch.device(device)).cut
+    )
+    for step in range(10):
+        there, here = resident.draw(step), PatchSampler(MIRRORED, cases).draw(step)
+        assert np.array_equal(there.images.cpu(), here.images)
+        assert np.array_equal(there.targets.cpu(), here.targets)
+
+
+def losses(plan, device):
+    learner, sampler = Learner(plan, torch.device(device)), PatchSampler(plan, noise_cases())
+    return [learner.learn(sampler.draw(step), step)[0].item() for step in range(4)], learner.state()
+
+
+def test_a_missing_compiler_does_not_stop_training(monkeypatch, caplog):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "cache")
+    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("/no/compiler",))
+    _, state = losses(MIRRORED.changed(compiled=True), "cpu")
+    assert "cannot be compiled" in caplog.text
+    torch.testing.assert_close(state, losses(MIRRORED, "cpu")[1], rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_compiled_network_learns_the_same(device, caplog):
+    assert losses(MIRRORED.changed(compiled=True), device)[0] == pytest.approx(
+        losses(MIRRORED, device)[0], rel=1e-2
+    )
+    assert "cannot be compiled" not in caplog.text
+
+
+def test_overlap_alone_gives_the_same_overlap(dataset, trained_once):
+    folders = dataset / "labelsTr", trained_once[1].model
+    full, quick = (
+        next(iter(autogtv.evaluate(*folders, partial=True, overlap_only=only).values()))
+        for only in (False, True)
+    )
+    assert "HD95" not in quick.metric_names
+    for metric in quick.metric_names:
+        assert quick.values("GTV", metric) == full.values("GTV", metric)
