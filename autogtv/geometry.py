@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import permutations, product
 from typing import Any
 
@@ -200,17 +201,25 @@ class Grid:
     def axial(self) -> Grid:
         """The same voxels, with axes ordered and flipped as in an axial scan."""
         order, flipped = self._axial_layout()
+        if order == [0, 1, 2] and not flipped.any():
+            return self
         first = np.zeros(3)
         first[order] = np.where(flipped, np.take(self.shape, order) - 1, 0)
         steps = self.steps[:, order] * np.where(flipped, -1, 1)
         return Grid.from_steps(np.take(self.shape, order), steps, self.to_patient(first))
 
     def _axial_layout(self) -> tuple[list[int], Array]:
-        alignment = PATIENT_AXES.T @ self.axes
-        order = max(
-            map(list, permutations(range(3))), key=lambda axes: np.abs(alignment[:, axes]).trace()
-        )
-        return order, alignment[:, order].diagonal() < 0
+        order, flipped = _nearest_axes(tuple(map(tuple, self.direction)))
+        return list(order), np.array(flipped)
+
+
+@lru_cache(maxsize=256)
+def _nearest_axes(direction: tuple[tuple[float, ...], ...]) -> tuple[list[int], list[bool]]:
+    alignment = PATIENT_AXES.T @ np.array(direction, float).T
+    order = max(
+        map(list, permutations(range(3))), key=lambda axes: np.abs(alignment[:, axes]).trace()
+    )
+    return order, (alignment[:, order].diagonal() < 0).tolist()
 
 
 @dataclass(frozen=True)

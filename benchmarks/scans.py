@@ -54,7 +54,7 @@ def scan(slices: int, seed: int = 0) -> tuple:
             volumes.append(Volume(uptake + 0.004 * np.abs(noise), grid))
             continue
         hu = np.where(body, np.int16(40), np.int16(-1000))
-        hu[inside((0, 0, -75), (64, 82, 68)) & ~inside((0, 0, -75), (57, 75, 61))] = 900
+        hu[inside((0, 0, -75), (64, 82, 68)) & ~inside((0, 0, -75), (57, 75, 61))] = 650
         hu[lungs], hu[:, 378:381, 20:-20] = -820, 200
         hu += (noise * np.where(body, np.float32(15), np.float32(4))).astype(np.int16)
         volumes.append(Volume(hu, grid))

@@ -88,14 +88,14 @@ class Rules:
         found = {t: [roi for roi in rois if self._takes(t, roi.name)] for t in self.patterns}
         return {target: own for target, own in found.items() if own}
 
-    def passed_over(self, target: str, names: Iterable[str]) -> list[str]:
+    def passed_over(self, target: str, names: Iterable[str], *, by_meaning: bool) -> list[str]:
         """Of ROIs that no target took, those that fit ``target`` by pattern or by meaning."""
         meaning, patterns = meaning_of(target), self.patterns[target]
         return [
             name
             for name in names
             if any(matches(key_of(name), key_of(pattern)) for pattern in patterns)
-            or (self.listed is None and meaning == meaning_of(name) != "other")
+            or (by_meaning and self.listed is None and meaning == meaning_of(name) != "other")
         ]
 
     def check_listed(self, rois: Sequence[Roi]) -> None:

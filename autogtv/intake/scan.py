@@ -24,6 +24,7 @@ STILL = Motion(np.eye(4))
 BENT_VOXEL_MM = 2.5
 SAME_MOTION_MM = 0.1
 MAX_PROBES = 2000
+STEPS_PER_SUV = 2**13
 MAX_SHARE_OUTSIDE = 0.01
 MAX_TYPICAL_SUV = 8.0
 
@@ -57,7 +58,11 @@ class Scan:
         if series is self.grid_series:
             return self._grid_volume
         motion = self.alignment(series).motion
-        return Volume(motion.resample(self._read(series), self.grid, _outside(series)), self.grid)
+        array = motion.resample(self._read(series), self.grid, _outside(series))
+        for plane in array if series.modality == "PET" else ():
+            # Interpolation fills the last digits with noise, which would double the file.
+            np.divide(np.rint(plane * STEPS_PER_SUV), STEPS_PER_SUV, out=plane)
+        return Volume(array, self.grid)
 
     def in_place(self, series: Series) -> Volume:
         """On its own voxels, unless it has to be bent."""

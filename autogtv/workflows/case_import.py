@@ -54,7 +54,10 @@ class CaseImporter:
         missing = [target for target in self.writer.settings.targets if target not in drawn]
         taken = {roi.name for rois in drawn.values() for roi in rois}
         others = {name for outlines in patient.theirs for name in outlines.names} - taken
-        near = {target: self.rules.passed_over(target, others) for target in self.rules.patterns}
+        near = {
+            target: self.rules.passed_over(target, others, by_meaning=target in missing)
+            for target in self.rules.patterns
+        }
         # An ROI that may be the target rules out that the patient is free of it.
         absent = {target for target in self.absent if not near[target]}
         row = {"not_contoured": NAME_SEPARATOR.join(t for t in missing if t not in absent)}

@@ -39,7 +39,7 @@ Measured = TypeVar("Measured", bound=Record)
 WARM_UP_RUNS = 2
 LONG_RUN_SECONDS = 1.5
 DEVICE_SECONDS = 0.4
-STEP_SECONDS = (0.3, 3.0)
+STEP_SECONDS = (0.3, 1.5)
 MIN_SPEED_UP = 1.15
 BUSY_SHARE = 0.2
 
