@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from autogtv.errors import InputError as InputError
     from autogtv.geometry import Grid as Grid
     from autogtv.geometry import Volume as Volume
+    from autogtv.workflows.cluster import submit_prediction as submit_prediction
+    from autogtv.workflows.cluster import submit_training as submit_training
     from autogtv.workflows.converting import write_rtstruct as write_rtstruct
     from autogtv.workflows.demo import run_demo as run_demo
     from autogtv.workflows.evaluating import evaluate as evaluate
+    from autogtv.workflows.exporting import export_model as export_model
     from autogtv.workflows.importing import import_dicom as import_dicom
     from autogtv.workflows.models import find_model as find_model
     from autogtv.workflows.planning import plan_dataset as plan_dataset
@@ -49,6 +52,9 @@ _HOMES = {
     "run": "workflows.running",
     "status": "workflows.status",
     "train": "workflows.training",
+    "export_model": "workflows.exporting",
+    "submit_prediction": "workflows.cluster",
+    "submit_training": "workflows.cluster",
 }
 __all__ = list(_HOMES)
 

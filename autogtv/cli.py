@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 import sys
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -40,8 +40,21 @@ ChannelsOption = Annotated[str, Option(help="Use only these, such as PET or CT,P
 HoldoutOption = Annotated[
     str | None, Option(help="Test patients to set aside: 20%, centres from cases.csv, or none.")
 ]
+IncompleteOption = Annotated[
+    str | None,
+    Option(help="Targets that were not contoured where a label lacks them: A,B or all or none."),
+]
 MemoryOption = Annotated[
     float | None, Option("--memory", "-gpu_memory_target", help="Most GB to use on the device.")
+]
+PretrainedOption = Annotated[
+    Path | None,
+    Option("--pretrained", "-pretrained_weights", help="A model file or folder to fine-tune."),
+]
+SlurmOption = Annotated[bool, Option("--slurm", help="Submit the work to Slurm, and return.")]
+SlurmSettings = Annotated[
+    list[str] | None,
+    Option("--slurm-option", help="For sbatch, such as partition=gpu. Repeatable."),
 ]
 SeedOption = Annotated[int, Option(help="Seeds the weights and the patches.")]
 OverwriteOption = Annotated[
@@ -111,8 +124,10 @@ def plan(
     budget: Annotated[str | None, Option(help="Time for one fold: 90s, 5m, 2h, 1d.")] = None,
     device: DeviceOption = None,
     planner: PlannersOption = None,
+    pretrained: PretrainedOption = None,
     channels: ChannelsOption = "",
     holdout: HoldoutOption = None,
+    incomplete: IncompleteOption = None,
     memory: MemoryOption = None,
     seed: SeedOption = 0,
     remeasure: Annotated[bool, Option("--remeasure", help="Measure the device again.")] = False,
@@ -126,8 +141,10 @@ def plan(
         budget=budget,
         device=device,
         planners=planner or (),
+        pretrained=pretrained,
         channels=channels.split(",") if channels else (),
         holdout=holdout,
+        incomplete=incomplete.split(",") if incomplete else None,
         memory_gb=memory,
         seed=seed,
         remeasure=remeasure,
@@ -151,13 +168,33 @@ def train(
     ] = None,
     device: DeviceOption = None,
     workers: Annotated[int | None, Option(help="Processes that load patches.")] = None,
+    gpus: Annotated[
+        int, Option("--gpus", "-num_gpus", help="Processes that share each batch.")
+    ] = 1,
+    extend: Annotated[
+        str | None, Option(help="Train finished folds this much longer: 10m.")
+    ] = None,
+    pretrained: PretrainedOption = None,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log for TensorBoard.")] = False,
+    slurm: SlurmOption = False,
+    slurm_options: SlurmSettings = None,
     resume: Annotated[bool, Option("--c", hidden=True)] = False,  # nnU-Net's; always on here.
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Train and validate. Run again, it resumes."""
-    autogtv.train(
-        configuration, fold, device=device, workers=workers, dataset=dataset, workspace=workspace
+    submit = partial(autogtv.submit_training, slurm_options=slurm_options or ()) if slurm else None
+    (submit or autogtv.train)(
+        configuration,
+        fold,
+        device=device,
+        workers=workers,
+        gpus=gpus,
+        extend=extend,
+        pretrained=pretrained,
+        tensorboard=tensorboard,
+        dataset=dataset,
+        workspace=workspace,
     )
 
 
@@ -177,7 +214,7 @@ def predict(
         list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
     ] = None,
     model: Annotated[
-        Path | None, Option("-m", "--model", help="A model folder, or a selection.json.")
+        Path | None, Option("-m", "--model", help="A model file or folder, or a selection.json.")
     ] = None,
     device: DeviceOption = None,
     no_mirrors: Annotated[
@@ -204,6 +241,11 @@ def predict(
     series: SeriesOption = None,
     patients: PatientsOption = None,
     seg: SegOption = False,
+    shards: Annotated[int, Option("--shards", "-num_parts", help="Runs that share the cases.")] = 1,
+    shard: Annotated[int, Option("--shard", "-part_id", help="Which of them this is, from 0.")] = 0,
+    slurm: SlurmOption = False,
+    slurm_options: SlurmSettings = None,
+    resume: Annotated[bool, Option("--continue_prediction", hidden=True)] = False,  # Always on.
     overwrite: OverwriteOption = False,
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,
@@ -211,9 +253,14 @@ def predict(
     """Contour a folder of scans."""
     if more_folds and not folds:  # They are there for nnU-Net's spelling, -f 0 1 2.
         raise typer.BadParameter(f"give a folder with -i, such as: -i {more_folds[0]}")
-    autogtv.predict(
-        images,
-        output,
+    submit = (
+        partial(autogtv.submit_prediction, slurm_options=slurm_options or ()) if slurm else None
+    )
+    (submit or autogtv.predict)(
+        images=images,
+        output=output,
+        shards=shards,
+        shard=shard,
         configuration=configuration,
         folds=[*(folds or ()), *(more_folds or ())],
         model=model,
@@ -272,6 +319,30 @@ def select(dataset: DatasetOption = None, workspace: WorkspaceOption = None) -> 
 
 
 @app.command()
+def export(
+    file: Annotated[Path, Argument(help="model.zip, or model.onnx.")],
+    configuration: Annotated[
+        str | None, Option("-c", "--config", help="Default: the best that is trained.")
+    ] = None,
+    folds: Annotated[
+        list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
+    ] = None,
+    overwrite: OverwriteOption = False,
+    dataset: DatasetOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write the chosen ensemble as one file."""
+    autogtv.export_model(
+        file,
+        configuration=configuration,
+        folds=folds or (),
+        overwrite=overwrite,
+        dataset=dataset,
+        workspace=workspace,
+    )
+
+
+@app.command()
 def evaluate(
     reference: Annotated[Path, Argument(help="A folder of true labels.")],
     predicted: Annotated[list[Path], Argument(help="Folders to score; several are compared.")],
@@ -309,13 +380,19 @@ def report(
         Path | None, Option("-o", "--output", help="An HTML file. Default: in the workspace.")
     ] = None,
     device: DeviceOption = None,
+    names: Annotated[bool, Option("--names", help="Show the cases' names.")] = False,
     overwrite: OverwriteOption = False,
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Write one HTML page on the data, plans and results."""
     autogtv.write_report(
-        output, device=device, overwrite=overwrite, dataset=dataset, workspace=workspace
+        output,
+        device=device,
+        names=names,
+        overwrite=overwrite,
+        dataset=dataset,
+        workspace=workspace,
     )
 
 
@@ -325,8 +402,10 @@ def run(
     budget: Annotated[str | None, Option(help="Time for everything: 20m, 2h, 1d.")] = None,
     device: DeviceOption = None,
     planner: PlannersOption = None,
+    pretrained: PretrainedOption = None,
     channels: ChannelsOption = "",
     holdout: HoldoutOption = None,
+    incomplete: IncompleteOption = None,
     memory: MemoryOption = None,
     seed: SeedOption = 0,
     workspace: WorkspaceOption = None,
@@ -337,8 +416,10 @@ def run(
         budget=budget,
         device=device,
         planners=planner or (),
+        pretrained=pretrained,
         channels=channels.split(",") if channels else (),
         holdout=holdout,
+        incomplete=incomplete.split(",") if incomplete else None,
         memory_gb=memory,
         seed=seed,
         workspace=workspace,
@@ -374,8 +455,6 @@ def main() -> None:
     logger = logging.getLogger("autogtv")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Printer()]
-    # They tell of harmless slips in a file, and quote its values, names among them.
-    warnings.filterwarnings("ignore", module="pydicom|highdicom")
     try:
         app(prog_name="autogtv")
     except (AutogtvError, OSError, MemoryError) as error:

@@ -28,6 +28,13 @@ def resolve_device(name: str | None) -> torch.device:
     return torch.device(wanted)
 
 
+def devices_for_folds(name: str | None) -> list[str]:
+    """Every GPU, unless ``name`` picks one device."""
+    device = resolve_device(name)
+    every = device.type == "cuda" and ":" not in (name or "")
+    return [f"cuda:{n}" for n in range(torch.cuda.device_count())] if every else [str(device)]
+
+
 def reduced_precision(device: torch.device) -> Precision:
     """The 16-bit type that ``device`` has hardware for, else float32."""
     if device.type == "cuda":

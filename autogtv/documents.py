@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from autogtv.errors import InputError, ProblemsError
+from autogtv.errors import AutogtvError, InputError, ProblemsError
 from autogtv.files import write_text
+from autogtv.limits import read_limited
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -31,14 +32,13 @@ class Document(Record):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        content = read_json(path)
+        return cls.parse(read_limited(path), path)
+
+    @classmethod
+    def parse(cls, text: bytes, path: object) -> Self:
+        content = parse_json(text, path)
         if isinstance(content, dict):
-            version = content.pop("format_version", None)
-            if version != cls.FORMAT_VERSION:
-                raise InputError(
-                    f"{path} has format_version {version}, and this autogtv reads "
-                    f"{cls.FORMAT_VERSION}. If a newer autogtv wrote it, upgrade."
-                )
+            check_version(content.pop("format_version", None), cls.FORMAT_VERSION, path)
         return validate(cls, content, path)
 
     def to_json(self) -> str:
@@ -50,19 +50,39 @@ class Document(Record):
         write_text(path, self.to_json() + "\n")
 
 
+class NewerFormatError(AutogtvError):
+    """Not an InputError, so that nothing takes the file for damaged and replaces it."""
+
+
+def check_version(found: object, known: int, path: object) -> None:
+    if isinstance(found, int) and found > known:
+        raise NewerFormatError(
+            f"{path} was written by a newer autogtv: it has format_version {found}, and this one "
+            f"reads {known}. Upgrade autogtv."
+        )
+    if found != known:
+        raise InputError(f"{path} has format_version {found!r}, and needs {known}.")
+
+
 def read_json(path: Path) -> Any:
+    return parse_json(read_limited(path), path)
+
+
+def parse_json(content: bytes, path: object) -> Any:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        content: dict[str, Any] = {}
+        found: dict[str, Any] = {}
         for key, value in pairs:
-            if content.setdefault(key, value) != value:
+            if found.setdefault(key, value) != value:
                 raise InputError(f"{path} gives {key!r} twice. Keep one.")
-        return content
+        return found
 
     try:
-        return json.loads(path.read_bytes(), object_pairs_hook=refuse_repeats)
+        return json.loads(content, object_pairs_hook=refuse_repeats)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
-    except json.JSONDecodeError as error:
+    except RecursionError as error:
+        raise InputError(f"{path} is nested past the limit of some hundred levels.") from error
+    except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
 
 

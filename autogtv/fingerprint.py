@@ -96,6 +96,7 @@ class Fingerprint(Document):
     """``patients`` groups the cases that must stay on one side of a fold.
 
     ``held_out`` are the test cases, set aside as ``holdout`` asked. Nothing else here counts them.
+    ``incomplete`` are the targets that count as not contoured where a label lacks them.
     """
 
     name: str
@@ -107,9 +108,11 @@ class Fingerprint(Document):
     targets: tuple[Target, ...]
     target_summaries: tuple[TargetSummary, ...]
     patients: tuple[tuple[str, ...], ...]
-    splits: tuple[Fold, ...]
+    splits: tuple[Fold[str], ...]
     cases: tuple[CaseFacts, ...]
     holdout: str = ""
+    incomplete: tuple[str, ...] = ()
+    ignore: Target | None = None
     held_out: tuple[CaseFacts, ...] = ()
     held_out_patients: tuple[tuple[str, ...], ...] = ()
 

@@ -40,6 +40,11 @@ class FoldFolder:
         return self.path / "weights.safetensors"
 
     @property
+    def coarse(self) -> "FoldFolder":
+        """A cascade's first stage."""
+        return FoldFolder(self.path / "coarse")
+
+    @property
     def best_weights(self) -> Path:
         return self.path / "best.safetensors"
 

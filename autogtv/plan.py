@@ -2,20 +2,25 @@
 
 import re
 from math import prod
-from typing import Annotated, Literal, Self
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from autogtv.documents import Document, Record
 from autogtv.files import text_digest
 from autogtv.geometry import AXES, Ints, ints
+from autogtv.limits import MAX_BATCH_VOXELS, MAX_KERNEL, MAX_LAYERS, MAX_LEVELS, MAX_WIDTH
 from autogtv.targets import Target
 
 AIR_HU = -1000.0
 
+Member = TypeVar("Member")
 Axis = Literal["z", "y", "x"]
 Sizes = tuple[PositiveInt, PositiveInt, PositiveInt]
 Spacing = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+Width = Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+Layers = Annotated[int, Field(ge=1, le=MAX_LAYERS)]
+Span = Annotated[int, Field(ge=1, le=MAX_KERNEL)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Degrees = Annotated[float, Field(ge=0, le=180)]
 ConfigurationName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
@@ -67,10 +72,10 @@ class Channel(Record):
 class Level(Record):
     """One resolution of a network. ``stride`` leads down to it from the level above."""
 
-    width: PositiveInt
-    layers: PositiveInt
-    kernel: Sizes
-    stride: Sizes
+    width: Width
+    layers: Layers
+    kernel: tuple[Span, Span, Span]
+    stride: tuple[Span, Span, Span]
 
 
 class NetworkSpec(Record):
@@ -78,7 +83,7 @@ class NetworkSpec(Record):
 
     family: str
     slice_axis: Axis | None = None
-    levels: tuple[Level, ...] = Field(min_length=2)
+    levels: tuple[Level, ...] = Field(min_length=2, max_length=MAX_LEVELS)
     options: dict[str, JsonValue] = {}
 
     @property
@@ -131,13 +136,15 @@ class Inference(Record):
     mirror_axes: tuple[Axis, ...] = ()
 
 
-class Fold(Record):
-    train: tuple[str, ...] = Field(min_length=1)
-    val: tuple[str, ...]
+class Fold(Record, Generic[Member]):
+    """By name in a data set. A plan, which people pass around, has the cases' numbers instead."""
+
+    train: tuple[Member, ...] = Field(min_length=1)
+    val: tuple[Member, ...]
 
     @model_validator(mode="after")
     def _sides_differ(self) -> Self:
-        if both := sorted(set(self.train) & set(self.val)):
+        if both := sorted(map(str, set(self.train) & set(self.val))):
             raise ValueError(f"{', '.join(both)} is in both train and val")
         return self
 
@@ -183,6 +190,7 @@ class Plan(Document):
     body_margin_mm: float = Field(0.0, ge=0)
     region: dict[Landmark, tuple[float, float]] = {}
     targets: tuple[Target, ...] = Field(min_length=1)
+    ignore: Target | None = None
     sided_targets: tuple[str, ...] = ()
     network: NetworkSpec
     target_share: Share = 0.5
@@ -191,26 +199,38 @@ class Plan(Document):
     loss: Loss = Loss()
     inference: Inference = Inference()
     keep_best_every: PositiveInt | None = None
+    starts_from: str = Field("", pattern=r"^((models|pretrained)/\w[\w.+-]*)?$")
+    coarse: "Plan | None" = None
     ranges: Ranges = Ranges()
     data_digest: str = ""
-    folds: tuple[Fold, ...] = ()
+    folds: tuple[Fold[NonNegativeInt], ...] = ()
 
     @property
     def digest(self) -> str:
         """Differs between two plans that would train different models."""
         notes = {"parameters", "device", "estimate", "reasons", "inference", "ranges"}
         # Without defaults, so that a setting added later leaves the digest of a stored plan alone.
-        return text_digest(self.model_dump_json(exclude=notes, exclude_defaults=True))[:8]
+        own = self.model_dump_json(exclude=notes | {"coarse"}, exclude_defaults=True)
+        return text_digest(own, *([self.coarse.digest] if self.coarse else []))[:8]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         stride = self.network.total_stride
         if any(size % step for size, step in zip(self.patch_size, stride, strict=True)):
             raise ValueError(f"patch_size must be a multiple of {list(stride)} for this network")
+        if self.batch_size * prod(self.patch_size) > MAX_BATCH_VOXELS:
+            raise ValueError(f"a batch is over the limit of {MAX_BATCH_VOXELS:,} voxels")
         if self.batch_size * prod(self.patch_size) == prod(stride):
             raise ValueError("the deepest level has one voxel: raise patch_size or batch_size")
         if any(low >= high for low, high in self.region.values()):
             raise ValueError("a region runs from low to high, in mm above its landmark")
+        stage = self.coarse
+        if stage and (
+            stage.coarse or (stage.channels, stage.targets) != (self.channels, self.targets)
+        ):
+            raise ValueError(
+                "the coarse stage needs the same channels and targets, and no further one"
+            )
         across = self.network.slice_axis
         if across and self.patch_size[AXES.index(across)] != 1:
             raise ValueError(f"patch_size must be 1 along {across} for a 2D network")

@@ -22,7 +22,8 @@ class PreparedCase:
     """``targets`` hold each voxel's share inside the target, or None where a target is absent.
 
     ``image`` is (channel, z, y, x). ``centres`` has rows (target, z, y, x) to centre patches on.
-    ``unknown`` are the numbers of the targets that were not contoured.
+    ``unknown`` are the numbers of the targets that were not contoured. With an ignore label,
+    ``targets`` end with one more entry: the share of which nothing is known.
     """
 
     image: Array

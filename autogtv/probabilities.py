@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from autogtv.documents import check_version
 from autogtv.errors import InputError
 from autogtv.files import atomic
 from autogtv.geometry import Box, Boxed, Grid, Volume
 
+FORMAT_VERSION = 1
 CERTAIN = 60000
 """Probability 1 in 16 bits, with room above it for rounding."""
 CANNOT_WIN = 0.05
@@ -33,7 +35,7 @@ def place(maps: Sequence[Boxed | None], working: Grid) -> Probabilities:
 
 
 def save_probabilities(path: Path, probabilities: Probabilities) -> None:
-    arrays = {"targets": np.array(len(probabilities))}
+    arrays = {"format_version": np.array(FORMAT_VERSION), "targets": np.array(len(probabilities))}
     for index, volume in enumerate(probabilities):
         if volume:
             arrays[f"values{index}"] = volume.array
@@ -46,6 +48,7 @@ def load_probabilities(path: Path) -> Probabilities:
     loaded: list[Volume | None] = []
     try:
         with np.load(path) as arrays:
+            check_version(int(arrays["format_version"]), FORMAT_VERSION, path)
             for index in range(int(arrays["targets"])):
                 if f"values{index}" not in arrays:
                     loaded.append(None)
@@ -54,7 +57,7 @@ def load_probabilities(path: Path) -> Probabilities:
                 loaded.append(
                     Volume(values, Grid.from_steps(values.shape, where[:, :3], where[:, 3]))
                 )
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} is missing or damaged. Delete that fold's validation.json and train the fold "
             "again, which only validates it."

@@ -114,7 +114,9 @@ def accuracy_stage(bench: Bench) -> None:
         configuration = "3d_dense" if name == SARCOMA else "3d_unet"
         bench.our_plan(name, "--planner", configuration, "--budget", f"{bench.budget}s")
         ours = autogtv("train", configuration, 0, quiet=True)
-        folds = read(WORKSPACE / name / f"plans/{configuration}.json")["folds"]
+        cases = [case["name"] for case in read(WORKSPACE / name / "fingerprint.json")["cases"]]
+        planned = read(WORKSPACE / name / f"plans/{configuration}.json")["folds"]
+        folds = [{side: [cases[n] for n in fold[side]] for side in fold} for fold in planned]
         if not (PREPARED / name).exists():
             bench.peer_plan(name)
         (PREPARED / name / "splits_final.json").write_text(json.dumps(folds))

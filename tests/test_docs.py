@@ -2,15 +2,20 @@
 
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+import autogtv
 from autogtv import Volume
+from autogtv.cli import app
 from autogtv.intake.corrections import read_corrections
 from autogtv.planning.recipes import load_recipe
 from tests.dicom_support import Slices, box, read_series, uptake
 from tests.support import CT_GRID, ROOT, ball_scan, run, save, voxels, write_dataset
+from tests.test_networks import check_contract
 
 
 def examples(page, language):
@@ -58,3 +63,38 @@ def test_the_python_page():
 def test_the_example_recipe():
     Path("mine.toml").write_text(examples("planning.md", "toml")[0])
     assert load_recipe("mine.toml").spacing == (3, 2, 2)
+
+
+def test_a_network_from_another_package(dataset, recipe, monkeypatch):
+    Path("site/my_package-1.dist-info").mkdir(parents=True)
+    Path("site/my_package.py").write_text(examples("planning.md", "python")[0])
+    (entries,) = tomllib.loads(examples("planning.md", "toml")[1])["project"][
+        "entry-points"
+    ].items()
+    lines = [f"[{entries[0]}]", *(f"{name} = {value}" for name, value in entries[1].items())]
+    Path("site/my_package-1.dist-info/entry_points.txt").write_text("\n".join(lines))
+    Path("site/my_package-1.dist-info/METADATA").write_text("Name: my_package\nVersion: 1\n")
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    check_contract("flat")
+    Path("flat.toml").write_text(recipe.read_text().replace("unet", "flat"))
+    autogtv.plan_dataset(dataset, budget=10, device="cpu", planners=["flat.toml"])
+    assert autogtv.train("flat", 0).validations["0"].mean > 0.7
+
+
+def test_the_start_page(monkeypatch):
+    folder = write_dataset(Path("Dataset001_Neck"), cases=2)
+    (folder / "dataset.json").write_text(examples("start.md", "json")[0])
+    for line in "".join(examples("start.md", "sh")).replace("5m", "3s").splitlines():
+        monkeypatch.setattr("sys.argv", shlex.split(line))
+        with pytest.raises(SystemExit, match="0"):
+            app()
+    assert voxels("contours/new0.nii.gz").shape == CT_GRID.shape
+
+
+def test_every_link_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

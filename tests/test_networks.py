@@ -7,10 +7,13 @@ from torch.utils.flop_counter import FlopCounterMode
 from autogtv.networks.cost import count_cost
 from autogtv.networks.dense import DenseBlock
 from autogtv.networks.layers import join
-from autogtv.networks.registry import FAMILIES
+from autogtv.networks.registry import FAMILIES, family_names
 from autogtv.networks.segmenter import Segmenter, apply_window
 from autogtv.plan import Window
+from autogtv.training.learner import Learner
+from autogtv.training.sampling import PatchSampler
 from tests.support import small_plan
+from tests.test_shortcuts import noise_cases
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -26,6 +29,26 @@ def test_every_family_maps_a_patch_to_logits_at_the_counted_cost(family, slice_a
     assert all(weights.grad.any() for weights in model.parameters())
     assert cost.flops * 2 * prod(plan.patch_size) == counter.get_total_flops()
     assert cost.parameters == sum(weights.numel() for weights in model.parameters())
+
+
+def check_contract(family, slice_axis=None):
+    """It learns, survives a round trip, and judges each sample by itself when it predicts."""
+    plan = small_plan(family, slice_axis)
+    learner, patches = Learner(plan, torch.device("cpu")), torch.randn(2, 1, *plan.patch_size)
+    batch = PatchSampler(plan, noise_cases()).draw(0)
+    losses = [learner.learn(batch, step)[0] for step in range(8)]
+    assert losses[-1] < losses[0]
+    again = Segmenter(plan)
+    again.load_state_dict(learner.model.state_dict())
+    logits = learner.model.eval()(patches)
+    assert logits.shape == (2, 1, *plan.patch_size)
+    torch.testing.assert_close(again.eval()(patches[:1]), logits[:1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", family_names())
+@pytest.mark.parametrize("slice_axis", [None, "z"])
+def test_the_contract_of_every_registered_family(family, slice_axis):
+    check_contract(family, slice_axis)
 
 
 def test_each_dense_layer_reads_all_before_it():

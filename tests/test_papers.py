@@ -15,7 +15,7 @@ from autogtv.planning.planner import draft_plan
 from autogtv.prepared import PreparedCase
 from autogtv.training.learner import Learner
 from autogtv.training.sampling import PatchSampler
-from autogtv.training.trainer import train_fold
+from autogtv.training.trainer import Setting, train_fold
 from tests.support import small_plan
 from tests.test_planning import GPU, imagined, request
 from tests.test_training import CPU, ball_case
@@ -163,7 +163,7 @@ def test_the_best_weights_are_kept_and_not_the_last():
         return [0.2, 0.9, 0.5][len(seen) - 1]
 
     fold = FoldFolder(Path("fold"))
-    train_fold(plan, [lambda: case], fold, CPU, 0, judge)
+    train_fold(plan, [lambda: case], fold, Setting(CPU, 0), judge)
     assert torch.equal(load_model(plan, fold.weights).network.head.weight, seen[1])
     assert not torch.equal(seen[1], seen[2])
 

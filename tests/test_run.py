@@ -49,7 +49,7 @@ def test_held_out_cases_reach_no_plan_and_stay_held_out(dataset):
     write_table(dataset)
     autogtv.plan_dataset(dataset, holdout="CHUS", **quick(2))
     plan = autogtv.plan_dataset(dataset, channels=["PET"], **quick(2)).plans["tiny_PET"]
-    assert {name for fold in plan.folds for name in fold.train} == {"case1", "case2", "case3"}
+    assert {n for fold in plan.folds for n in fold.train} == {0, 1, 2}
     assert len(list(Path().glob("autogtv_workspace/*/prepared/*/*.case"))) == 2 * 3
     autogtv.train("tiny", "all")
     assert sorted(autogtv.predict(held_out=True)) == ["case0", "case4", "case5"]

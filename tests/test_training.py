@@ -27,7 +27,7 @@ from autogtv.training.learner import Learner
 from autogtv.training.loss import soft_dice
 from autogtv.training.optimizers import orthogonalised
 from autogtv.training.sampling import PatchSampler
-from autogtv.training.trainer import train_fold
+from autogtv.training.trainer import Setting, train_fold
 from tests.support import dice, distance, small_plan
 
 CPU = torch.device("cpu")
@@ -56,7 +56,7 @@ def ball_case(shape=(24, 24, 24), spacing=(1, 1, 1), radius=5.0, noise=0.2):
 
 def train(plan, name, workers=0, case=None):
     case = case or ball_case()[0]
-    train_fold(plan, [lambda: case], FoldFolder(Path(name)), CPU, workers)
+    train_fold(plan, [lambda: case], FoldFolder(Path(name)), Setting(CPU, workers))
     return load_file(f"{name}/weights.safetensors")
 
 
@@ -131,7 +131,7 @@ def test_a_target_of_a_few_voxels_in_a_large_scan_is_learned(family, slice_axis,
     )
     plan = plan.changed(optimizer=Optimizer(frozen_norm_share=0.2))
     fold = FoldFolder(Path("fold"))
-    train_fold(plan, [lambda: case], fold, device, 0)
+    train_fold(plan, [lambda: case], fold, Setting(device, 0))
     (found,) = (
         TiledEnsemble(plan, [load_model(plan, fold.weights)], device).predict(case.image).maps
     )
@@ -195,7 +195,7 @@ def test_a_loader_fault_shows_its_cause(workers):
         raise FileNotFoundError("the disk is gone")
 
     with pytest.raises(TrainingError, match="the disk is gone"):
-        train_fold(small_plan(), [missing], FoldFolder(Path("fold")), CPU, workers)
+        train_fold(small_plan(), [missing], FoldFolder(Path("fold")), Setting(CPU, workers))
     assert not multiprocessing.active_children()
 
 

@@ -39,7 +39,9 @@ def quick(steps):
 def test_validation_dice_is_that_of_the_written_files(trained_once):
     workspace, trained = trained_once
     scores = trained.validations["0"].dice
-    assert set(scores) == set(autogtv.show_plan("tiny", workspace=workspace).folds[0].val)
+    assert set(scores) == {
+        f"case{n}" for n in autogtv.show_plan("tiny", workspace=workspace).folds[0].val
+    }
     for name, score in scores.items():
         found = voxels(trained.model / f"fold_0/validation/{name}.nii.gz")
         truth = voxels(workspace.parent / f"Dataset007_Balls/labelsTr/{name}.nii.gz")

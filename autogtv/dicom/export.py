@@ -12,6 +12,7 @@ from pydicom.tag import Tag
 
 from autogtv.dicom.files import PREAMBLE_BYTES, reading, starts_as_dicom, text
 from autogtv.errors import InputError
+from autogtv.limits import MAX_CASES, MAX_FOLDER_DEPTH, check_limit
 
 DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
 _IDENTITY = [int(Tag(name)) for name in ("PatientName", "PatientID", "StudyInstanceUID")]
@@ -52,6 +53,7 @@ def open_export(source: Path) -> Iterator[Export]:
                 damaged.append(str(error))
         rows = index.execute("SELECT DISTINCT patient FROM files ORDER BY patient")
         patients = [patient for (patient,) in rows]
+        check_limit(len(patients), MAX_CASES, f"patients in {source}")
         if not patients:
             raise NoDicomError(
                 " ".join(
@@ -74,6 +76,11 @@ def _walk(source: Path, damaged: list[str]) -> Iterator[str]:
             subfolders.clear()
             continue
         seen.add(real)
+        check_limit(
+            len(Path(folder).parts) - len(source.parts),
+            MAX_FOLDER_DEPTH,
+            f"levels of folders in {source}",
+        )
         # Hidden ones are a system's litter, or files that are still being written.
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         paths = (os.path.join(folder, name) for name in names if not name.startswith("."))

@@ -14,6 +14,7 @@ from autogtv.dicom.series import MODALITIES, Part, Series, assemble_series, is_s
 from autogtv.dicom.spatial import SpatialRegistration
 from autogtv.dicom.structure_set import StructureSet
 from autogtv.errors import InputError
+from autogtv.limits import MAX_FILES_OF_A_PATIENT, check_limit
 
 _OUTLINES = {"RTSTRUCT": StructureSet, "SEG": Segmentation}
 _CONTENT = (
@@ -38,6 +39,7 @@ class Patient:
     @classmethod
     def read(cls, patient_id: str, paths: Sequence[Path]) -> "Patient":
         """From headers alone. A damaged file fails the patient: it may be the one that matters."""
+        check_limit(len(paths), MAX_FILES_OF_A_PATIENT, "files of this patient")
         frames: list[Frame] = []
         outlines: list[Outlines] = []
         registrations, planned, frames_by_image = {}, set(), dict[str, str]()

@@ -15,9 +15,12 @@ def dice_scores(
     predicted: Array,
     targets: Sequence[Target],
     not_contoured: Collection[str] = (),
+    ignore: Target | None = None,
 ) -> dict[str, float | None]:
     """Dice for each target. None where it was not contoured, or where both are empty."""
     labelled = (reference != 0) | (predicted != 0)
+    if ignore:
+        labelled &= ~ignore.mask(reference)
     reference, predicted = reference[labelled], predicted[labelled]
     scores: dict[str, float | None] = {}
     for target in targets:

@@ -19,7 +19,6 @@ from autogtv.evaluation.metrics import (
 )
 from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
 from autogtv.geometry import Array, Box, Grid, as_xyz
-from autogtv.io.case_table import CaseRow
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.parallel import map_cases
 from autogtv.targets import Target
@@ -100,18 +99,19 @@ def score_files(
     folders: Mapping[str, Mapping[str, tuple[Path, Path]]],
     targets: Sequence[Target] | None,
     tolerance_mm: float | None = DEFAULT_TOLERANCE_MM,
-    table: Mapping[str, CaseRow] | None = None,
+    unknown: Mapping[str, Sequence[str]] | None = None,
+    ignore: Target | None = None,
 ) -> dict[str, Results]:
     """Each of ``folders`` gives (reference, prediction) by case.
 
-    Without ``targets``, every label value that occurs is one. What the ``table`` of cases gives as
-    not contoured has no scores.
+    Without ``targets``, every label value that occurs is one. The targets that are ``unknown``
+    in a case have no scores, and voxels where the reference has ``ignore`` do not count.
     """
     jobs = [(folder, name) for folder, pairs in folders.items() for name in pairs]
 
     def score(job: tuple[str, str]) -> CaseResult | str:
         try:
-            return _score_pair(*folders[job[0]][job[1]], targets, tolerance_mm)
+            return _score_pair(*folders[job[0]][job[1]], targets, tolerance_mm, ignore)
         except InputError as error:
             return f"case {job[1]}: {error}"
 
@@ -124,7 +124,7 @@ def score_files(
         targets = [_plain_target(value) for value in sorted(values or {1})]
     nothing = np.zeros((1, 1, 1), bool)
     for (_, case), result in scored.items():
-        for name in table[case].not_contoured if table and case in table else ():
+        for name in (unknown or {}).get(case, ()):
             result.metrics[name] = dict.fromkeys(result.metrics[name], np.nan)
         for name in {target.name for target in targets} - set(result.metrics):
             result.metrics[name] = _measure(nothing, nothing, result.grid, tolerance_mm)
@@ -161,8 +161,10 @@ def _score_pair(
     prediction_file: Path,
     targets: Sequence[Target] | None,
     tolerance: float | None,
+    ignore: Target | None,
 ) -> CaseResult:
-    volumes = [read_labels(path, targets) for path in (reference_file, prediction_file)]
+    declared = [*targets, ignore] if targets and ignore else targets
+    volumes = [read_labels(path, declared) for path in (reference_file, prediction_file)]
     grid, other = (volume.grid.axial() for volume in volumes)
     if other.shape != grid.shape:
         raise InputError(
@@ -175,6 +177,9 @@ def _score_pair(
             "without its header."
         )
     arrays = [volume.axial().array for volume in volumes]
+    if ignore:
+        ignored = ignore.mask(arrays[0])
+        arrays = [np.where(ignored, 0, array) for array in arrays]
     box = Box.around(arrays[0] | arrays[1]) or Box.of_shape((1, 1, 1))
     truth, guess = (np.ascontiguousarray(array[box.slices]) for array in arrays)
     if tolerance is None:

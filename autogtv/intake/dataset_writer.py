@@ -17,7 +17,7 @@ from autogtv.geometry import Box, Boxed, Grid, Volume
 from autogtv.intake.records import CaseRecord, ImportSettings
 from autogtv.io.case_table import open_case_table
 from autogtv.io.cases import images_by_stem, listing
-from autogtv.io.datasets import CASE_TABLE_FILE, DESCRIPTION_FILE
+from autogtv.io.datasets import CASE_TABLE_FILE, DESCRIPTION_FILE, file_in
 from autogtv.io.outputs import check_replaceable, discard, write_image
 from autogtv.io.tables import Table
 
@@ -111,7 +111,7 @@ class DatasetWriter:
 
     def note(self, case: str, record: CaseRecord, cells: Mapping[str, str], centre: str) -> None:
         """``cells`` go into the case's row of cases.csv, and ``centre`` only into a new row."""
-        path, columns = self.folder / CASE_TABLE_FILE, ["case", "patient", "centre"]
+        path, columns = file_in(self.folder, CASE_TABLE_FILE), ["case", "patient", "centre"]
         table = open_case_table(path) if path.exists() else Table.new(path, columns)
         defaults = {"patient": case, "centre": centre or "unknown"}
         table.put("case", {"case": case, **cells}, defaults)

@@ -11,9 +11,10 @@ import numpy as np
 
 from autogtv.console import log
 from autogtv.dicom.patient import check_one_person
-from autogtv.dicom.series import Series
+from autogtv.dicom.series import Part, Series
 from autogtv.dicom.suv import Measures
 from autogtv.errors import InputError
+from autogtv.files import text_digest
 from autogtv.geometry import Box, Grid, Volume, floats
 from autogtv.intake.choosing import Chooser
 from autogtv.plan import AIR_HU, Modality
@@ -53,6 +54,16 @@ class Scan:
     @property
     def grid(self) -> Grid:
         return self.grid_series.stack.grid
+
+    def digest(self, further: Sequence[Series] = ()) -> str:
+        """Of all that it is made from. The same for a copy of the export in another place."""
+        series = [self.grid_series, *self.channels, *further]
+        parts: list[Part] = [*series]
+        if len({part.frame_of_reference for part in series}) > 1:
+            parts += self.chooser.wished(self.chooser.patient.registrations)
+            parts += filter(None, map(self.chooser.anatomy_beside, series))
+        digests = {part: part.digest for part in set(parts)}
+        return text_digest([digests[part] for part in parts], self.measures)
 
     def on_grid(self, series: Series) -> Volume:
         if series is self.grid_series:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from autogtv.errors import InputError
@@ -12,8 +13,8 @@ from autogtv.targets import Target
 NAME_SEPARATOR = "|"
 _COLUMNS = {
     "case": ("case", "caseid"),
-    "patient": ("patient", "patientid"),
-    "centre": ("centre", "center", "centreid", "centerid", "institution"),
+    "patient": ("patient", "patientid", "subject", "subjectid", "mrn"),
+    "centre": ("centre", "center", "centreid", "centerid", "institution", "site", "hospital"),
     "set": ("set", "split"),
     "not_contoured": ("notcontoured",),
 }
@@ -39,7 +40,14 @@ def open_case_table(path: Path) -> Table:
 
 def read_case_table(path: Path, targets: Sequence[Target]) -> dict[str, CaseRow]:
     table: dict[str, CaseRow] = {}
-    for cells in open_case_table(path).rows:
+    typed = open_case_table(path)
+    for column in typed.unknown_columns:
+        # A slip here would put a patient on both sides of a fold.
+        if near := get_close_matches(column.lower(), set(_COLUMNS) - set(typed.columns), 1, 0.7):
+            raise InputError(
+                f"{path}: name the column {column!r} {near[0]}, or something unlike it."
+            )
+    for cells in typed.rows:
         for column in ("case", "patient", "centre"):
             if cells.get(column) == "":
                 raise InputError(f"{path}: the row {', '.join(cells.values())!r} has no {column}.")

@@ -16,26 +16,34 @@ from autogtv.io.case_table import CaseRow, read_case_table
 from autogtv.io.cases import Case, case_name, group_into_cases, images_by_stem, listing, rivals
 from autogtv.io.description import Description
 from autogtv.io.images import split_ending
+from autogtv.limits import MAX_CASES, check_limit
 from autogtv.plan import Fold
 from autogtv.targets import Target
 
 DESCRIPTION_FILE = "dataset.json"
 SPLITS_FILE = "splits_final.json"
 CASE_TABLE_FILE = "cases.csv"
+_SAVED_AS = (".txt", ".tsv", ".xls", ".xlsx", ".ods", ".csv", ".json", ".pkl")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """``problems`` lie in the layout; they are reported together with those inside the files."""
+    """``problems`` lie in the layout; they are reported together with those inside the files.
+
+    ``unknown`` names, by case, the targets that were not contoured. ``ignore`` marks voxels of
+    which nothing is known.
+    """
 
     folder: Path
     channels: tuple[str, ...]
     targets: tuple[Target, ...]
     cases: tuple[Case, ...]
-    splits: tuple[Fold, ...]
+    splits: tuple[Fold[str], ...]
     table: Mapping[str, CaseRow]
     problems: tuple[str, ...]
     notice: str
+    unknown: Mapping[str, tuple[str, ...]]
+    ignore: Target | None
 
     @property
     def name(self) -> str:
@@ -46,7 +54,12 @@ class Dataset:
         return {name: row.patient for name, row in self.table.items() if row.patient}
 
     def not_contoured(self, case: str) -> tuple[str, ...]:
-        return self.table[case].not_contoured if case in self.table else ()
+        return self.unknown.get(case, ())
+
+    @property
+    def declared(self) -> tuple[Target, ...]:
+        """All that a label file may hold."""
+        return (*self.targets, self.ignore) if self.ignore else self.targets
 
 
 def matches_dataset(wanted: str, folder_name: str) -> bool:
@@ -81,7 +94,11 @@ def find_dataset(wanted: str | Path, known: Iterable[Path] = ()) -> Path:
         if found:
             return Path(os.path.abspath(found[0]))
     if path.is_dir():
-        raise InputError(f"{path} has no {DESCRIPTION_FILE} to name its channels and labels.")
+        file_in(path, DESCRIPTION_FILE)
+        raise InputError(
+            f"{path} has no {DESCRIPTION_FILE}, spelt in lower case, to name "
+            "its channels and labels."
+        )
     raise InputError(
         f"there is no data set {str(wanted)!r} in the current folder or in $nnUNet_raw. "
         f"Give the path of the folder that holds its {DESCRIPTION_FILE}."
@@ -94,26 +111,48 @@ def open_dataset(folder: Path) -> Dataset:
         folder, len(description.channels)
     )
     names = [case.name for case in cases]
+    check_limit(len(names), MAX_CASES, f"cases in {folder}")
     problems = [f"two cases are named {name}." for name in _repeated(names)]
     if not cases:
         problems.append(f"there are no images in {folder / 'imagesTr'}.")
     elif description.case_count not in (None, len(cases)):
         log.warning(f"numTraining is {description.case_count}, but {len(cases)} cases are there.")
-    splits: tuple[Fold, ...] = ()
+    splits: tuple[Fold[str], ...] = ()
     table: dict[str, CaseRow] = {}
     try:
-        splits = _read_splits(folder / SPLITS_FILE, set(names))
+        splits = _read_splits(file_in(folder, SPLITS_FILE), set(names))
     except InputError as error:
         problems.append(str(error))
     try:
-        table = _read_table(folder / CASE_TABLE_FILE, names, description.targets)
+        table = _read_table(file_in(folder, CASE_TABLE_FILE), names, description.targets)
     except InputError as error:
         problems.append(str(error))
     cases.sort(key=lambda case: case.name)
-    channels, targets = description.channels, description.targets
     return Dataset(
-        folder, channels, targets, tuple(cases), splits, table, tuple(problems), description.notice
+        folder=folder,
+        channels=description.channels,
+        targets=description.targets,
+        cases=tuple(cases),
+        splits=splits,
+        table=table,
+        problems=tuple(problems),
+        notice=description.notice,
+        unknown={name: row.not_contoured for name, row in table.items()},
+        ignore=description.ignore,
     )
+
+
+def file_in(folder: Path, name: str) -> Path:
+    """In any letter case. One that was saved under another ending must not go unnoticed."""
+    stem = name.partition(".")[0]
+    alike = [path for path in listing(folder) if path.name.lower().partition(".")[0] == stem]
+    found = [path for path in alike if path.name.lower() == name]
+    if len(found) > 1:
+        raise InputError(f"{some(found)} differ only in letter case. Keep one.")
+    misnamed = [path for path in alike if path.suffix.lower() in _SAVED_AS and path.is_file()]
+    if misnamed and not found:
+        raise InputError(f"{misnamed[0]} is not read. Save it as {name}, or move it away.")
+    return found[0] if found else folder / name
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
@@ -155,12 +194,12 @@ def _cases_in_folders(folder: Path, channel_count: int) -> list[Case]:
     return list(cases.values())
 
 
-def _read_splits(path: Path, names: set[str]) -> tuple[Fold, ...]:
+def _read_splits(path: Path, names: set[str]) -> tuple[Fold[str], ...]:
     if not path.exists():
         return ()
     folds = tuple(
-        Fold(train=tuple(map(case_name, fold.train)), val=tuple(map(case_name, fold.val)))
-        for fold in validate(RootModel[list[Fold]], read_json(path), path).root
+        Fold[str](train=tuple(map(case_name, fold.train)), val=tuple(map(case_name, fold.val)))
+        for fold in validate(RootModel[list[Fold[str]]], read_json(path), path).root
     )
     used = {name for fold in folds for name in fold.train + fold.val}
     if unknown := sorted(used - names):

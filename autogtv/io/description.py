@@ -9,6 +9,16 @@ from autogtv.documents import read_json, validate
 from autogtv.targets import MAX_LABEL_VALUE, Target, are_exclusive
 
 Value = Annotated[int, Field(ge=0, le=MAX_LABEL_VALUE)]
+IGNORE = "ignore"
+_KEYS = (
+    "channel_names",
+    "modality",
+    "labels",
+    "regions_class_order",
+    "numTraining",
+    "dataset",
+    "training",
+)
 
 
 class ListedCase(BaseModel):
@@ -28,6 +38,7 @@ class Description(BaseModel):
         validation_alias=AliasChoices("channel_names", "modality"), min_length=1
     )
     labels: dict[str, list[Value]]
+    ignored_value: Value | None = None
     notice: str = ""
     listed_as_regions: set[str] = set()
     regions_class_order: list[Value] | None = None
@@ -56,9 +67,17 @@ class Description(BaseModel):
             return tuple(target.changed(written_as=value) for target, value in pairs)
         return tuple(targets if are_exclusive(targets) else _outermost_first(targets))
 
+    @property
+    def ignore(self) -> Target | None:
+        value = self.ignored_value
+        return Target(name=IGNORE, values=(value,), written_as=value) if value else None
+
     @model_validator(mode="before")
     @classmethod
     def _labels_by_name(cls, content: object) -> object:
+        if isinstance(content, dict):
+            spelt = {key.lower(): key for key in _KEYS}
+            content = {spelt.get(key.strip().lower(), key): v for key, v in content.items()}
         if not isinstance(content, dict) or not isinstance(content.get("labels"), dict):
             return content
         pairs = list(content["labels"].items())
@@ -68,15 +87,19 @@ class Description(BaseModel):
         if len(labels) < len(pairs):
             raise ValueError("two labels have the same name")
         regions = {name.strip() for name, values in pairs if isinstance(values, list)}
-        return {**content, "labels": labels, "listed_as_regions": regions}
+        ignored = [v for name in list(labels) if name.lower() == IGNORE for v in labels.pop(name)]
+        if len(ignored) > 1:
+            raise ValueError("the ignore label must be one value")
+        parsed = {"labels": labels, "listed_as_regions": regions}
+        return {**content, **parsed, "ignored_value": next(iter(ignored), None)}
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         if sorted(self.channel_names) != list(range(len(self.channel_names))):
             raise ValueError("channel_names must be numbered 0, 1, 2 and so on")
         for name, values in self.labels.items():
-            if name.lower() == "ignore":
-                raise ValueError("the ignore label is not supported")
+            if self.ignored_value in (0, *values):
+                raise ValueError(f"the ignore label needs a value of its own, and {name} has it")
             if any(values) and (0 in values or name.lower() == "background"):
                 raise ValueError(f"label {name!r}: the background must be 0, and only it")
         regions = [values for values in self.labels.values() if any(values)]

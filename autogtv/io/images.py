@@ -15,10 +15,11 @@ from nibabel.wrapstruct import WrapStructError
 from autogtv.errors import InputError
 from autogtv.geometry import Grid, Volume, as_xyz
 from autogtv.io import itk, nifti
+from autogtv.limits import MAX_EXTENT_MM, MAX_VOXELS
 
 ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
-MAX_VOXELS = 2**31
-MAX_EXTENT_MM = 5000.0
+# No file is smaller than this part of its voxels: deflate shrinks by 1,032 times at most.
+MOST_VOXELS_PER_BYTE = 1100
 
 _READER_ERRORS: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, RuntimeError, zlib.error, isal_zlib.error),
@@ -63,6 +64,8 @@ def read_volumes(path: Path) -> list[Volume]:
     """The channels of a file: one, or several for a 4D file."""
     grid = read_grid(path)
     with _reading(path):
+        if _is_nifti(path) and prod(grid.shape) > MOST_VOXELS_PER_BYTE * path.stat().st_size:
+            raise EOFError("it is far smaller than its header says")
         voxels = (nifti.read_voxels if _is_nifti(path) else itk.read_voxels)(path)
     return [Volume(channel, grid) for channel in voxels.reshape(-1, *grid.shape)]
 

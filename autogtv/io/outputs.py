@@ -42,10 +42,15 @@ def output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         write_text(_record(path), "\n".join([*old, file_digest(partial)]))
 
 
+def is_ours(path: Path) -> bool:
+    """Whether it is there just as we wrote it."""
+    return path.is_file() and file_digest(path) in _recorded(path)
+
+
 def discard(paths: Iterable[Path]) -> None:
     """Removes those that are our own and unchanged."""
     for path in paths:
-        if path.is_file() and file_digest(path) in _recorded(path):
+        if is_ours(path):
             path.unlink()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from autogtv.errors import InputError
 from autogtv.files import write_text
 from autogtv.io.cases import case_name
+from autogtv.limits import read_limited
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 BYTE_ORDER_MARK = "\ufeff"
@@ -43,7 +44,7 @@ class Table:
         The header has the first column of ``spellings`` and another; ``wanted`` says so in words.
         """
         try:
-            content = path.read_bytes().decode("utf-8-sig")
+            content = read_limited(path).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
         names = {spelling: name for name, known in spellings.items() for spelling in known}

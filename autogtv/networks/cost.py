@@ -11,6 +11,8 @@ from autogtv.networks.layers import spatial
 from autogtv.networks.registry import build_network
 from autogtv.plan import NetworkSpec
 
+LEAST_FLOPS = 100.0
+
 
 @dataclass(frozen=True)
 class NetworkCost:
@@ -39,4 +41,7 @@ def count_cost(spec: NetworkSpec, inputs: int, targets: int) -> NetworkCost:
                 layer.register_forward_hook(count)
         network(torch.zeros(1, inputs, *shape))
     parameters = sum(weights.numel() for weights in network.parameters())
-    return NetworkCost(parameters, flops / prod(shape), values / prod(shape))
+    # A network from elsewhere may have few convolutions, and its timed step sets that right.
+    return NetworkCost(
+        parameters, max(flops / prod(shape), LEAST_FLOPS), max(values / prod(shape), 1)
+    )

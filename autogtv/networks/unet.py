@@ -30,7 +30,7 @@ class UNet(nn.Module):
 
     def __init__(self, spec: NetworkSpec, inputs: int, targets: int) -> None:
         super().__init__()
-        options = self.Options.model_validate(spec.options)
+        options = UNet.Options.model_validate(spec.options)
         self.encoder = nn.ModuleList()
         for depth, level in enumerate(spec.levels):
             kernel = spatial(spec, level.kernel)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, nn
 
+from autogtv.documents import check_version
 from autogtv.errors import InputError
 from autogtv.files import atomic
 from autogtv.networks.segmenter import Segmenter
@@ -31,37 +32,50 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], **notes: Any) -> Non
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    return parse_tensors(path.read_bytes(), path)
+
+
+def parse_tensors(content: bytes, path: object) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
-        with safe_open(path, framework="pt") as file:
-            notes = json.loads((file.metadata() or {})["autogtv"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError, ValueError) as error:
+        tensors = load(content)
+        # safetensors gives the notes only of a file. They follow the header's 8-byte length.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        notes = dict(json.loads(header["__metadata__"]["autogtv"]))
+        version = notes["format_version"]
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise DamagedFileError(f"{path} is damaged, or is not an autogtv file.") from error
-    if notes.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer autogtv. Upgrade to read it.")
+    check_version(version, FORMAT_VERSION, path)
     if notes.get("checksum") != _checksum(tensors):
         raise DamagedFileError(f"{path} is damaged: its checksum is wrong.")
     return tensors, notes
 
 
 def load_model(plan: Plan, path: Path) -> Segmenter:
-    tensors, notes = load_tensors(path)
+    return model_from(plan, path.read_bytes(), path)
+
+
+def model_from(plan: Plan, content: bytes, path: object) -> Segmenter:
+    tensors, notes = parse_tensors(content, path)
     if notes.get("plan") != plan.digest:
         raise InputError(
-            f"{path} was trained under another plan than the plan.json of its model folder. Undo "
-            "the edit of that file, or put the fold back in its own model folder."
+            f"{path} was trained under another plan than the plan.json of its model. Undo the edit "
+            "of that file, or put the fold back in its own model."
         )
     with torch.random.fork_rng(devices=[]):
         model = Segmenter(plan)
+    load_into(model, tensors, path)
+    return model
+
+
+def load_into(model: nn.Module, tensors: Mapping[str, Tensor], path: object) -> None:
     try:
         model.load_state_dict(tensors)
     except RuntimeError as error:
         raise InputError(f"the weights in {path} do not fit the network in its plan.") from error
-    return model
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].numpy().tobytes(), checksum)
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
     return checksum

@@ -1,7 +1,7 @@
 """Reading one training case: its facts, and all that is wrong with it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -23,11 +23,14 @@ from autogtv.targets import Target
 Result = TypeVar("Result")
 
 MAX_TARGET_PROBES = 20_000
-MIN_TARGET_COVERED = 0.9
+MIN_TARGET_COVERED, MIN_TARGET_SEEN = 0.9, 0.5
 
 
-def examine_case(dataset: Dataset, case: Case) -> CaseFacts:
-    """Raises a ProblemsError with every fault of the case."""
+def examine_case(dataset: Dataset, case: Case, incomplete: Collection[str] = ()) -> CaseFacts:
+    """Raises a ProblemsError with every fault of the case.
+
+    A target in ``incomplete`` that the label lacks was not contoured.
+    """
     problems: list[str] = []
 
     def attempt(step: Callable[..., Result], *arguments: object) -> Result | None:
@@ -57,16 +60,15 @@ def examine_case(dataset: Dataset, case: Case) -> CaseFacts:
     labelled = labels.crop(box).axial() if box else None
     images = [_image_facts(case, *pair, labelled) for pair in zip(names, volumes, strict=True)]
     _, body = images[body_channel([facts.units or "arbitrary" for facts, _ in images])]
-    missing = dataset.not_contoured(case.name)
+    found = {t.name: labelled and _target_facts(t, labelled, body) for t in dataset.targets}
+    stated = dataset.not_contoured(case.name)
+    missing = tuple(n for n in found if n in stated or (n in incomplete and not found[n]))
     return CaseFacts(
         name=case.name,
         files=tuple(FileStamp.of(path) for path in case.files),
         grid_channel=grid_channel,
         images=tuple(facts for facts, _ in images),
-        targets=tuple(
-            _target_facts(t, labelled, body) if labelled and t.name not in missing else None
-            for t in dataset.targets
-        ),
+        targets=tuple(None if name in missing else facts for name, facts in found.items()),
         not_contoured=missing,
     )
 
@@ -77,7 +79,10 @@ def _read_label(dataset: Dataset, case: Case) -> Volume:
             f"there is no label {case.name} in {dataset.folder / 'labelsTr'}. Add it, or move "
             "the case's images away."
         )
-    return read_labels(case.label, dataset.targets)
+    labels = read_labels(case.label, dataset.declared)
+    if dataset.ignore:
+        labels.array[dataset.ignore.mask(labels.array)] = 0
+    return labels
 
 
 def _grid_channel(case: Case, names: Sequence[str], grids: list[Grid], labels: Volume) -> int:
@@ -145,6 +150,11 @@ def _values_in_target(case: Case, name: str, volume: Volume, labelled: Volume) -
     points = labelled.grid.to_patient(np.transpose(np.unravel_index(voxels, labelled.grid.shape)))
     places = np.rint(volume.grid.to_index(points)).astype(int)
     inside = ((places >= 0) & (places < volume.grid.shape)).all(axis=1)
+    if inside.mean() < MIN_TARGET_SEEN:
+        cause = f"{name} covers only {inside.mean():.0%} of the label ({case.label})"
+        raise ProblemsError(
+            case.name, [f"case {case.name}: {cause}. Export all of it, or move the case away."]
+        )
     if inside.mean() < MIN_TARGET_COVERED:
         log.warning(f"case {case.name}: {name} covers only {inside.mean():.0%} of the label.")
     return np.asarray(volume.array[tuple(places[inside].T)])

@@ -33,13 +33,13 @@ BYTES_PER_VOXEL_READ = 16
 
 
 def take_fingerprint(
-    dataset: Dataset, holdout: str = "", drawn: Collection[str] = ()
+    dataset: Dataset, holdout: str = "", drawn: Collection[str] = (), incomplete: Sequence[str] = ()
 ) -> Fingerprint:
     """``drawn`` are the cases that the same ``holdout`` set aside before."""
 
     def examine(case: Case) -> CaseFacts | tuple[str, ...]:
         try:
-            return examine_case(dataset, case)
+            return examine_case(dataset, case, incomplete)
         except ProblemsError as error:
             return error.problems
 
@@ -54,7 +54,7 @@ def take_fingerprint(
 
     groups = group_cases(cases, dataset.patients or patients_from_names([c.name for c in cases]))
     tested = held_out_cases(dataset, cases, groups, holdout, drawn)
-    digest = data_digest(dataset, cases, tested)
+    digest = data_digest(dataset, cases, tested, incomplete)
     held_out = tuple(case for case in cases if case.name in tested)
     cases = [case for case in cases if case.name not in tested]
     if problems := list(_absent_data(cases)):
@@ -73,6 +73,8 @@ def take_fingerprint(
         splits=_without(dataset.splits, tested),
         cases=tuple(cases),
         holdout=holdout,
+        incomplete=tuple(incomplete),
+        ignore=dataset.ignore,
         held_out=held_out,
         held_out_patients=tuple(group for group in groups if group[0] in tested),
     )
@@ -89,13 +91,13 @@ def cases_at_once(cases: Sequence[Case]) -> int:
     return min(MAX_THREADS, int(main_memory_gb() * GB / 2 / need))
 
 
-def _without(splits: Sequence[Fold], names: set[str]) -> tuple[Fold, ...]:
+def _without(splits: Sequence[Fold[str]], names: set[str]) -> tuple[Fold[str], ...]:
     """A fold that loses a whole side, as a held-out centre's own fold does, is dropped."""
     folds = []
     for fold in splits:
         train, val = (tuple(n for n in side if n not in names) for side in (fold.train, fold.val))
         if train and (val or not fold.val):
-            folds.append(Fold(train=train, val=val))
+            folds.append(Fold[str](train=train, val=val))
     return tuple(folds)
 
 

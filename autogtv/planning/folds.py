@@ -9,7 +9,7 @@ from autogtv.plan import Fold
 FOLD_SEED = 0
 
 
-def plan_folds(fingerprint: Fingerprint, wanted: int) -> tuple[tuple[Fold, ...], str]:
+def plan_folds(fingerprint: Fingerprint, wanted: int) -> tuple[tuple[Fold[str], ...], str]:
     """The same for every configuration of a data set, so that their scores can be paired."""
     if fingerprint.splits:
         return fingerprint.splits, f"as given in {SPLITS_FILE}"
@@ -28,7 +28,7 @@ def plan_folds(fingerprint: Fingerprint, wanted: int) -> tuple[tuple[Fold, ...],
 
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=FOLD_SEED)
     folds = tuple(
-        Fold(train=tuple(names[train].tolist()), val=tuple(names[val].tolist()))
+        Fold[str](train=tuple(names[train].tolist()), val=tuple(names[val].tolist()))
         for train, val in splitter.split(names, strata, groups)
         if len(train) and len(val)
     )

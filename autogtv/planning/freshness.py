@@ -14,7 +14,10 @@ def check_unchanged(dataset: Dataset, fingerprint: Fingerprint) -> None:
     known = {case.name: case.files for case in cases}
     changed = sorted(set(known) ^ {case.name for case in dataset.cases})
     changed += [c.name for c in dataset.cases if c.name in known and _differs(c, known[c.name])]
-    if not changed and data_digest(dataset, cases, tested) == fingerprint.data_digest:
+    if (
+        not changed
+        and data_digest(dataset, cases, tested, fingerprint.incomplete) == fingerprint.data_digest
+    ):
         return
     what = (
         f"case {some(changed)}" if changed else f"dataset.json, {SPLITS_FILE} or {CASE_TABLE_FILE}"
@@ -25,10 +28,12 @@ def check_unchanged(dataset: Dataset, fingerprint: Fingerprint) -> None:
     )
 
 
-def data_digest(dataset: Dataset, cases: Sequence[CaseFacts], held_out: set[str]) -> str:
+def data_digest(
+    dataset: Dataset, cases: Sequence[CaseFacts], held_out: set[str], incomplete: Sequence[str]
+) -> str:
     return text_digest(
         dataset.channels,
-        [(target.name, target.values, target.written_as) for target in dataset.targets],
+        [(target.name, target.values, target.written_as) for target in dataset.declared],
         [(fold.train, fold.val) for fold in dataset.splits],
         [
             (name, (r.patient, r.centre, r.held_out, *r.not_contoured))
@@ -36,6 +41,7 @@ def data_digest(dataset: Dataset, cases: Sequence[CaseFacts], held_out: set[str]
         ],
         sorted((case.name, [stamp.digest for stamp in case.files]) for case in cases),
         sorted(held_out),
+        *incomplete,
     )
 
 

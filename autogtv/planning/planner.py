@@ -45,6 +45,7 @@ class Request:
     """``channels`` are numbers in the data set. ``memory_gb`` caps the device's memory.
 
     ``further_cases`` are contoured by each fold, within its budget, besides its validation cases.
+    With ``pretrained``, its network and channels are kept.
     """
 
     fingerprint: Fingerprint
@@ -55,6 +56,7 @@ class Request:
     memory_gb: float | None = None
     seed: int = 0
     further_cases: int = 0
+    pretrained: Plan | None = None
 
     @property
     def fixed_steps(self) -> bool:
@@ -71,8 +73,10 @@ def draft_plan(request: Request) -> Plan:
     fingerprint, recipe, hardware = request.fingerprint, request.recipe, request.hardware
     anatomy, targets = request.anatomy, fingerprint.targets
     planned = [plan_channel(fingerprint.channels[n], n, recipe) for n in request.channels]
+    if source := request.pretrained:
+        planned = [(channel, "as in the model that it starts from") for channel in source.channels]
     channels = [channel for channel, _ in planned]
-    planes = len(channels) + len(targets)
+    planes = len(channels) + len(targets) + bool(fingerprint.ignore)
 
     inputs = sum(len(channel.windows) for channel in channels)
 
@@ -84,7 +88,16 @@ def draft_plan(request: Request) -> Plan:
 
     memory = min(request.memory_gb or np.inf, USABLE_MEMORY_SHARE * hardware.memory_gb)
     memory -= hardware.idle_memory_gb if hardware.is_cpu else CUDA_CONTEXT_GB
-    sizer = Sizer(anatomy, recipe, hardware, inputs, len(targets), planes, memory)
+    sizer = Sizer(
+        anatomy,
+        recipe,
+        hardware,
+        inputs,
+        len(targets),
+        planes,
+        memory,
+        source.network if source else None,
+    )
     size = sizer.fit(request.budget_seconds)
     if hardware.is_cpu and size.memory_gb + scans_gb(size.spacing) > memory:
         if scans_gb(size.spacing) >= memory:
@@ -129,6 +142,7 @@ def draft_plan(request: Request) -> Plan:
     optimizer = Optimizer(weight_decay=0.01, frozen_norm_share=0.2)
     subset = len(channels) < len(fingerprint.channels)
     suffix = ["".join(filter(str.isalnum, channel.name)) for channel in channels] * subset
+    places = {case.name: number for number, case in enumerate(fingerprint.cases)}
     content = {
         "name": "_".join([recipe.name, *suffix]),
         "dataset": fingerprint.name,
@@ -150,6 +164,7 @@ def draft_plan(request: Request) -> Plan:
         "body_margin_mm": anatomy.body_margin,
         "region": anatomy.region,
         "targets": targets,
+        "ignore": fingerprint.ignore,
         "sided_targets": sided,
         "network": size.network,
         "target_share": recipe.target_share,
@@ -160,7 +175,9 @@ def draft_plan(request: Request) -> Plan:
         "keep_best_every": max(epoch, steps // MAX_VALIDATIONS) if recipe.keep_best else None,
         "ranges": training_ranges(fingerprint),
         "data_digest": fingerprint.data_digest,
-        "folds": folds,
+        "folds": [
+            {side: [places[name] for name in names] for side, names in fold} for fold in folds
+        ],
     }
     return validate(Plan, content, f"the plan for {recipe.name}")
 

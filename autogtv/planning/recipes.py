@@ -9,16 +9,19 @@ from pydantic import Field, JsonValue, PositiveInt, model_validator
 
 from autogtv.documents import Record, validate
 from autogtv.errors import InputError
+from autogtv.limits import MAX_LEVELS, MAX_RECIPE_BYTES, read_limited
 from autogtv.plan import (
     Augmentation,
     ConfigurationName,
     Inference,
+    Layers,
     Loss,
     Modality,
     Optimizer,
     Share,
     Sizes,
     Spacing,
+    Width,
     Window,
     configuration_name,
 )
@@ -32,8 +35,8 @@ class NetworkSize(Record):
     With ``stride``, all levels are used, each that much coarser than the one before.
     """
 
-    widths: tuple[PositiveInt, ...] = Field(min_length=2)
-    layers: tuple[PositiveInt, ...]
+    widths: tuple[Width, ...] = Field(min_length=2, max_length=MAX_LEVELS)
+    layers: tuple[Layers, ...]
     stride: Sizes | None = None
     kernels: tuple[Literal[1, 3, 5, 7], ...] | None = None
 
@@ -61,6 +64,8 @@ class Recipe(Record):
     name: ConfigurationName
     network: NetworkRecipe
     spacing: Spacing | Literal["scans"] | None = None
+    view: Literal["target", "body"] = "target"
+    coarse_share: float = Field(0.0, ge=0, lt=1)
     patch_size: Sizes | None = None
     batch_size: PositiveInt | None = None
     steps: PositiveInt | None = None
@@ -102,7 +107,7 @@ def _read(wanted: str | Path) -> dict[str, Any]:
     if str(wanted) in shipped_recipes():
         content = files("autogtv.planners").joinpath(f"{wanted}.toml").read_bytes()
     elif path.is_file():
-        content = path.read_bytes()
+        content = read_limited(path, MAX_RECIPE_BYTES)
     else:
         raise InputError(
             f"there is no planner {str(wanted)!r}. Give a TOML file, or one of "
@@ -110,7 +115,7 @@ def _read(wanted: str | Path) -> dict[str, Any]:
         )
     try:
         settings = tomllib.loads(content.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{wanted} is not valid TOML in UTF-8: {error}.") from error
     base = settings.pop("based_on", None)
     if base is None:

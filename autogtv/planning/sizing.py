@@ -30,7 +30,7 @@ STEP_IN_FORWARD_PASSES = 5.0
 
 CONTEXT = 1.25
 MIN_VIEW_MM = 96.0
-MIN_TARGET_VOXELS_ACROSS = 5.0
+MIN_TARGET_VOXELS_ACROSS, MIN_VOXELS_TO_NOTICE = 5.0, 2.5
 # The first size up needs a batch of this many voxels to pay, and each further one twice as many.
 VOXELS_TO_WIDEN = 2 * 64**3
 PATCH_VOXELS = {3: (16**3, 160**3), 2: (32**2, 512**2)}
@@ -59,7 +59,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Sizer:
-    """``planes`` counts the channels and targets that a batch carries."""
+    """``planes`` counts the channels and targets that a batch carries. A ``network`` is kept."""
 
     anatomy: Anatomy
     recipe: Recipe
@@ -68,6 +68,7 @@ class Sizer:
     targets: int
     planes: int
     memory_gb: float
+    network: NetworkSpec | None = None
 
     @property
     def dimensions(self) -> int:
@@ -92,7 +93,8 @@ class Sizer:
 
     @property
     def coarsest_mm(self) -> float:
-        return self.anatomy.small_target_width / MIN_TARGET_VOXELS_ACROSS
+        across = MIN_VOXELS_TO_NOTICE if self.recipe.view == "body" else MIN_TARGET_VOXELS_ACROSS
+        return self.anatomy.small_target_width / across
 
     def fit(self, budget_seconds: float) -> Size:
         steps = STEPS_PER_ROOT_FLOP * np.sqrt(budget_seconds * self.hardware.flops)
@@ -140,7 +142,7 @@ class Sizer:
         fixed = self.recipe.patch_size
         spacing = self._spacing(prod(fixed) if fixed else voxels)
         patch = np.array(fixed) if fixed else self._patch(spacing, voxels)
-        network = plan_network(
+        network = self.network or plan_network(
             self.recipe.network, widths, spacing, patch, self.slice_axis, exact_patch=bool(fixed)
         )
         stride = np.array(network.total_stride)
@@ -153,6 +155,8 @@ class Sizer:
         return np.array(fixed) if isinstance(fixed, tuple) else self.anatomy.spacing.round(4)
 
     def _view(self) -> Array:
+        if self.recipe.view == "body":
+            return self.anatomy.body
         wanted = np.maximum(CONTEXT * self.anatomy.target_extent, MIN_VIEW_MM)
         return np.asarray(np.minimum(wanted, self.anatomy.body))
 
@@ -163,7 +167,7 @@ class Sizer:
             return finest
         # In a scan that is already cut close around its target, the margins are not worth detail.
         needed = np.maximum(CONTEXT * self.anatomy.target_extent, self.anatomy.body / 2)
-        view = np.minimum(self._view(), needed)
+        view = self._view() if self.recipe.view == "body" else np.minimum(self._view(), needed)
         # Within a quarter of the scan's own spacing, resampling blurs more than it saves.
         side = float(finest.min())
         while prod((view / np.maximum(finest, side))[self.seen]) > voxels:

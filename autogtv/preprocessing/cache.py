@@ -33,7 +33,7 @@ class CaseCache:
         def prepare(case: Case) -> None:
             channels = self.dataset.channels
             volumes = case.read(dict(enumerate(channels)), len(channels))
-            labels = read_labels(case.label_file, self.dataset.targets)
+            labels = read_labels(case.label_file, self.dataset.declared)
             for path, plan in missing(case).items():
                 prepare_case(plan, [volumes[c.number] for c in plan.channels], labels).save(path)
 
@@ -53,6 +53,7 @@ class CaseCache:
             plan.region,
             [(channel.number, channel.units, channel.z_score) for channel in plan.channels],
             [target.values for target in plan.targets],
+            plan.ignore,
         )
         return self.folder / settings / f"{self._content[name]}.case"
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from autogtv.errors import InputError
 from autogtv.geometry import Array, Box, Boxed, Grid, Volume, as_xyz
+from autogtv.limits import MAX_WORKING_VOXELS
 from autogtv.plan import Channel, Plan
 from autogtv.prepared import WHOLE_VOXEL, PreparedCase
 from autogtv.preprocessing.body import working_grid
@@ -16,7 +17,6 @@ from autogtv.preprocessing.scope import Scope
 from autogtv.targets import Target
 
 CENTRES_PER_TARGET = 256
-MAX_WORKING_VOXELS = 2**30
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -38,7 +38,8 @@ def prepare_image(
 
 
 def prepare_case(plan: Plan, volumes: Sequence[Volume], labels: Volume) -> PreparedCase:
-    box = Box.around(labels.array > 0)
+    ignored = plan.ignore.mask(labels.array) if plan.ignore else False
+    box = Box.around((labels.array > 0) ^ ignored)
     labelled, scope = labels.crop(box or labels.grid.box), Scope.of(plan, volumes)
     # An edited region must not cut a label off.
     if (
@@ -50,6 +51,7 @@ def prepare_case(plan: Plan, volumes: Sequence[Volume], labels: Volume) -> Prepa
     image, grid = prepare_image(plan, volumes, scope)
     targets = tuple(_target_shares(target, labelled, grid) for target in plan.targets)
     centres = [_centres(index, target) for index, target in enumerate(targets) if target]
+    targets += (_target_shares(plan.ignore, labels, grid),) if plan.ignore else ()
     return PreparedCase(image, targets, np.concatenate([np.zeros((0, 4), np.int32), *centres]))
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
-from autogtv.geometry import Box, Grid, Volume, ints
+from autogtv.geometry import Array, Box, Grid, Volume, ints
 from autogtv.plan import Landmark, Plan
 from autogtv.preprocessing.body import Body, body_channel, find_body
 
@@ -40,6 +41,13 @@ class Scope:
     def whole(self) -> "Scope":
         return replace(self, box=self.box.union(self.body.box))
 
+    def around(self, found: Sequence[Grid], margin_mm: Array) -> "Scope":
+        """Unchanged, if nothing is ``found``."""
+        tissue = self.body.tissue
+        boxes = [tissue.cover(grid).grown(np.ceil(margin_mm / tissue.spacing)) for grid in found]
+        box = reduce(Box.union, boxes).overlap(self.body.box) if boxes else None
+        return replace(self, box=box or self.box)
+
     def widened_for(self, found: Sequence[Grid]) -> "Scope":
         """Further out on each side that one of ``found`` comes near."""
         tissue, box = self.body.tissue, self.box
@@ -49,6 +57,9 @@ class Scope:
             stop = np.where(np.greater(reach.stop, self.box.stop), self.box.stop + step, box.stop)
             box = Box(ints(start), ints(stop))
         box = box.overlap(tissue.box) or box
+        if box.shape[0] == self.box.shape[0]:
+            return replace(self, box=box)
+        # The new slices may hold a wider part of the body.
         return replace(self, box=box.union(self.body.box_of(box.start[0], box.stop[0]) or box))
 
 

@@ -9,6 +9,8 @@ from autogtv.plan import Channel, Plan
 from autogtv.prepared import WHOLE_VOXEL
 from autogtv.training.sampling import Batch
 
+MIN_KNOWN_SHARE = 0.01
+
 
 class Augmenter:
     def __init__(self, plan: Plan, device: torch.device) -> None:
@@ -31,12 +33,17 @@ class Augmenter:
         images = self._tensor(batch.images) - self.background
         crops = torch.cat([images, self._tensor(batch.targets) / WHOLE_VOXEL], dim=1)
         patches = self._warp(crops, batch.affines) * self._in_view(batch.views)
-        images, targets = patches.split([images.shape[1], len(self.plan.targets)], dim=1)
+        ends = [images.shape[1], images.shape[1] + len(self.plan.targets)]
+        images, targets, ignored = patches.tensor_split(ends, dim=1)
         images = images + self.background
         if self.plan.augmentation.intensity:
             for index, channel in enumerate(self.plan.channels):
-                images[:, index] = self._vary_intensity(images[:, index], channel)
+                images[:, index] = self._vary_intensity(images[:, index], channel, batch.part)
         known = None if batch.known.all() else self._tensor(batch.known)[..., None, None, None]
+        if ignored.shape[1]:
+            # In a voxel that is partly ignored, the share is of the part that is known.
+            targets = (targets / (1 - ignored).clamp(min=MIN_KNOWN_SHARE)).clamp(max=1)
+            known = (1 - ignored).clamp(min=0) * (1 if known is None else known)
         return images, targets, known
 
     def _tensor(self, array: Array | Tensor) -> Tensor:
@@ -65,7 +72,7 @@ class Augmenter:
         )
         return (z[:, :, None, None] & y[:, None, :, None] & x[:, None, None, :]).unsqueeze(1)
 
-    def _vary_intensity(self, values: Tensor, channel: Channel) -> Tensor:
+    def _vary_intensity(self, values: Tensor, channel: Channel, part: slice) -> Tensor:
         """HU are calibrated and move little; uptake and MR contrast vary much between scans."""
         narrowest = min(window.high - window.low for window in channel.windows)
         if channel.z_score:
@@ -76,8 +83,12 @@ class Augmenter:
             gain, shift, noise = 1.8, 0.0, 0.05
         else:
             gain, shift, noise = 1.1, 0.02 * narrowest, 0.02 * narrowest
-        draws = torch.rand((3, len(values), 1, 1, 1), generator=self.generator, device=self.device)
-        gains, shifts, noises = (2 * draws - 1) * self.plan.augmentation.intensity
-        grain = torch.randn(values.shape, generator=self.generator, device=self.device)
+        # Drawn for the whole batch, so that a sample gets the same on whichever rank it falls.
+        whole = self.plan.batch_size
+        draws = torch.rand((3, whole, 1, 1, 1), generator=self.generator, device=self.device)
+        gains, shifts, noises = (2 * draws[:, part] - 1) * self.plan.augmentation.intensity
+        grain = torch.randn(
+            (whole, *values.shape[1:]), generator=self.generator, device=self.device
+        )[part]
         varied: Tensor = values * gain**gains + shift * shifts + grain * noise * noises.clamp(min=0)
         return varied

@@ -2,25 +2,34 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.parallel import DistributedDataParallel
 
 from autogtv.devices import autocast, tune, usable_precision
 from autogtv.networks.layers import spatial
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Plan, Precision
+from autogtv.team import ALONE, Team
 from autogtv.training.augmentation import Augmenter
 from autogtv.training.compiling import Forward, compiled
 from autogtv.training.loss import segmentation_loss
 from autogtv.training.optimizers import build_optimizers, rate_factor
 from autogtv.training.sampling import Batch
+from autogtv.training.shared_norms import share_norms
 
 
 class Learner:
     def __init__(
-        self, plan: Plan, device: torch.device, precision: Precision | None = None
+        self,
+        plan: Plan,
+        device: torch.device,
+        precision: Precision | None = None,
+        team: Team = ALONE,
     ) -> None:
         tune(device)
         self.plan = plan
+        self.team = team
         self.device = device
         self.precision = precision or usable_precision(plan.precision, device)
         if device.type == "cpu" and _kernel_outgrows_patch(plan):
@@ -28,13 +37,13 @@ class Learner:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
             self.model = Segmenter(plan).to(device)
+            if team.size > 1:
+                share_norms(self.model, device)
         self._forward: Forward | None = None
         self.augment = Augmenter(plan, device)
         self.optimizers = build_optimizers(self.model, plan.optimizer)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == "float16")
-        self._norms = [
-            m for m in self.model.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)
-        ]
+        self._norms = [m for m in self.model.modules() if isinstance(m, _BatchNorm)]
 
     @property
     def learning_rate(self) -> float:
@@ -48,10 +57,12 @@ class Learner:
         def measure(forward: Forward) -> tuple[Tensor, Tensor]:
             with autocast(self.device, self.precision):
                 logits = forward(images)
-            return segmentation_loss(logits, shares, self.plan.loss, known)
+            return segmentation_loss(logits, shares, self.plan.loss, known, self.team)
 
         if self._forward is None:
-            self._forward = compiled(self.model, self.plan, lambda f: measure(f)[0].backward())
+            shared = self.team.size > 1
+            model = DistributedDataParallel(self.model) if shared else self.model
+            self._forward = compiled(model, self.plan, lambda f: measure(f)[0].backward())
         loss, dice = measure(self._forward)
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:

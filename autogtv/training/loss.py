@@ -5,11 +5,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from autogtv.plan import Loss
+from autogtv.team import ALONE, Team
 
 SMOOTHING_VOXELS = 1.0
 
 
-def soft_dice(probabilities: Tensor, shares: Tensor) -> Tensor:
+def soft_dice(probabilities: Tensor, shares: Tensor, team: Team = ALONE) -> Tensor:
     """Equation 8 of Guo et al. for each target, over the whole batch.
 
     With squares in the denominator it peaks where a probability equals the voxel's share in the
@@ -18,17 +19,24 @@ def soft_dice(probabilities: Tensor, shares: Tensor) -> Tensor:
     over = (0, 2, 3, 4)
     overlap = (probabilities * shares).sum(over)
     total = (probabilities.square() + shares.square()).sum(over)
-    return (2 * overlap + SMOOTHING_VOXELS) / (total + SMOOTHING_VOXELS)
+    overlap, total = team.total(torch.stack([overlap, total]))
+    dice: Tensor = (2 * overlap + SMOOTHING_VOXELS) / (total + SMOOTHING_VOXELS)
+    return dice
 
 
 def segmentation_loss(
-    logits: Tensor, shares: Tensor, weights: Loss, known: Tensor | None = None
+    logits: Tensor, shares: Tensor, weights: Loss, known: Tensor | None = None, team: Team = ALONE
 ) -> tuple[Tensor, Tensor]:
     """The loss, and each target's soft Dice. Where ``known`` is 0, nothing is learnt."""
-    maps = torch.sigmoid(logits), shares
-    dice = soft_dice(*(maps if known is None else (values * known for values in maps)))
+    found, wanted = torch.sigmoid(logits), shares
+    if known is not None:
+        found, wanted = found * known, wanted * known
+    dice = soft_dice(found, wanted, team)
     loss = weights.dice * (1 - dice.mean())
     if weights.cross_entropy:
         entropy = functional.binary_cross_entropy_with_logits(logits, shares, known)
+        if team.size > 1:  # The ranks' parts of the batch may differ in size.
+            entropy, count = team.total(torch.stack([entropy, entropy.new_ones(())]) * len(logits))
+            entropy = entropy / count
         loss = loss + weights.cross_entropy * entropy
     return loss, dice.detach()

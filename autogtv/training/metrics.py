@@ -15,7 +15,12 @@ from autogtv.plan import Plan
 class MetricsLog:
     """Sums stay on the device until a row is written, so that a step never waits for it."""
 
-    def __init__(self, plan: Plan, path: Path) -> None:
+    def __init__(self, plan: Plan, path: Path, tensorboard: bool = False) -> None:
+        self._board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter  # An extra.
+
+            self._board = SummaryWriter(str(path.with_name("tensorboard")), flush_secs=30)
         self.path = path
         self.names = [target.name for target in plan.targets]
         self.rows: list[dict[str, Any]] = []
@@ -49,4 +54,18 @@ class MetricsLog:
             }
         )
         write_text(self.path, "".join(json.dumps(row) + "\n" for row in self.rows))
+        if self._board:
+            scalars = {
+                "loss": loss,
+                "learning_rate": learning_rate,
+                "validation_dice": validation_dice,
+            }
+            scalars |= {f"soft_dice/{name}": d for name, d in zip(self.names, dice, strict=True)}
+            for name, value in scalars.items():
+                if value is not None:
+                    self._board.add_scalar(name, value, step)
         return float(loss)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()

@@ -36,15 +36,24 @@ class Batch:
     views: Array
     known: Array
     seed: int
+    part: slice
 
 
 class PatchSampler:
-    """A batch depends on the seed and the step alone, whoever draws it and whenever."""
+    """A batch depends on the seed and the step alone, whoever draws it and whenever.
+
+    Only the samples in ``part`` are cut and given.
+    """
 
     def __init__(
-        self, plan: Plan, cases: Sequence[CaseSource], cutter: Cutter | None = None
+        self,
+        plan: Plan,
+        cases: Sequence[CaseSource],
+        cutter: Cutter | None = None,
+        part: slice = slice(None),
     ) -> None:
         self.cutter = cutter
+        self.part = part
         self.plan = plan
         self.cases = cases
         self.patch = np.array(plan.patch_size)
@@ -64,14 +73,17 @@ class PatchSampler:
         starts = np.clip(np.floor(centres - reach), 0, shapes - 1).astype(int)
         size = (np.minimum(np.ceil(centres + reach) + 1, shapes) - starts).max(axis=0).clip(1)
         boxes = [Box(ints(start), ints(start + size)) for start in starts]
+        views, own = np.stack([self._view(random) for _ in numbers]), self.part
+        chosen, cases, boxes = chosen[own], cases[own], boxes[own]
         images, targets = self.cutter(chosen, boxes) if self.cutter else self.cut(cases, boxes)
         return Batch(
             images=images,
             targets=targets,
-            affines=np.concatenate([warps, (centres - starts)[..., None]], axis=2),
-            views=np.stack([self._view(random) for _ in numbers]),
-            known=np.array([[n not in c.unknown for n in range(len(c.targets))] for c in cases]),
+            affines=np.concatenate([warps, (centres - starts)[..., None]], axis=2)[own],
+            views=views[own],
+            known=np.array([[n not in c.unknown for n in range(len(plan.targets))] for c in cases]),
             seed=int(random.integers(2**62)),
+            part=own,
         )
 
     def cut(self, cases: Sequence[PreparedCase], boxes: Sequence[Box]) -> tuple[Array, Array]:

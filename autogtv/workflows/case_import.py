@@ -8,7 +8,6 @@ from pathlib import Path
 
 from autogtv.dicom.files import text
 from autogtv.dicom.patient import Patient, check_one_person
-from autogtv.dicom.series import Part
 from autogtv.errors import InputError
 from autogtv.files import text_digest
 from autogtv.intake.choosing import Chooser, Wanted
@@ -123,17 +122,13 @@ def _study_digest(scan: Scan) -> str:
 
 
 def _source_digest(scan: Scan, drawings: Sequence[Drawing]) -> str:
-    """The same for a copy of the export in another place."""
-    series = [*scan.channels, *(drawing.series for drawing in drawings)]
-    others: list[Part] = [drawing.outlines for drawing in drawings]
-    if len({part.frame_of_reference for part in series}) > 1:
-        others += scan.chooser.wished(scan.chooser.patient.registrations)
-        series += filter(None, map(scan.chooser.anatomy_beside, list(series)))
     return text_digest(
-        [part.digest for part in (*series, *others)],
+        scan.digest([drawing.series for drawing in drawings]),
         [
-            sorted((target, [r.number for r in rois]) for target, rois in d.targets.items())
+            (
+                d.outlines.digest,
+                sorted((t, [r.number for r in rois]) for t, rois in d.targets.items()),
+            )
             for d in drawings
         ],
-        scan.measures,
     )

@@ -47,9 +47,10 @@ def write_rtstruct(
     if labels and names:
         raise InputError("give --labels or --name, not both.")
     labels = labels or (beside if beside.is_file() and not names else None)
-    described = Description.load(Path(labels)).targets if labels else None
-    volume = read_labels(source, described)
-    targets = described or _plain_targets(volume, names or {})
+    described = Description.load(Path(labels)) if labels else None
+    declared = described and [*described.targets, *filter(None, [described.ignore])]
+    volume = read_labels(source, declared or None)
+    targets = described.targets if described else _plain_targets(volume, names or {})
     stem, _ = split_ending(source) or ("", "")
     path = Path(output or source.parent).expanduser()
     path = path / f"{stem}{STRUCTURE_SET_ENDING}" if path.is_dir() or not path.suffix else path

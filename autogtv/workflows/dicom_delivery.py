@@ -29,9 +29,13 @@ class DicomDelivery:
         structure_set, seg = (
             delivery.folder / f"{case}{e}" for e in (STRUCTURE_SET_ENDING, SEG_ENDING)
         )
-        delivery.check_replaceable(case, path, structure_set, *[seg] * self.seg)
+        files = path, structure_set, *[seg] * self.seg
         with parsing("a file"):
             scan = self.choose(patient, correction)
+            source = scan.digest(), self.seg
+            if review := delivery.finished(case, source, *files):
+                return path, review
+            delivery.check_replaceable(case, *files)
             volumes = [scan.in_place(series) for series in scan.channels]
         contour = predictor.contour(volumes, scan.grid, case=case)
         doubts = [Flag(kind="registration", message=doubt) for doubt in scan.doubts(contour.labels)]
@@ -52,6 +56,7 @@ class DicomDelivery:
             notes,
             overwrite=delivery.overwrite,
         )
+        delivery.finish(case, source)
         return path, review
 
     def choose(self, patient: Patient, correction: Correction) -> Scan:

@@ -14,7 +14,7 @@ from autogtv.evaluation.statistics import number_text, p_text
 from autogtv.evaluation.summary import FORMAT_VERSION, case_rows, summary
 from autogtv.io.case_table import read_case_table
 from autogtv.io.cases import images_by_stem, listing, printable, rivals
-from autogtv.io.datasets import CASE_TABLE_FILE, DESCRIPTION_FILE, some
+from autogtv.io.datasets import CASE_TABLE_FILE, DESCRIPTION_FILE, file_in, some
 from autogtv.io.description import Description
 from autogtv.io.images import ENDINGS
 from autogtv.io.outputs import check_replaceable, csv_text, write_document
@@ -55,12 +55,14 @@ def evaluate(
     beside = Path(os.path.abspath(reference)).parent / DESCRIPTION_FILE
     labels = labels or (beside if beside.is_file() else None)
     description = Description.load(Path(labels)) if labels else None
-    targets, table = description.targets if description else None, {}
+    targets, unknown = description.targets if description else None, {}
     if labels and targets:
         log.info(f"Targets as in {labels}")
-        table_file = Path(labels).with_name(CASE_TABLE_FILE)
+        table_file = file_in(Path(labels).parent, CASE_TABLE_FILE)
         table = read_case_table(table_file, targets) if table_file.exists() else {}
-    results = score_files(pairs, targets, None if overlap_only else tolerance_mm, table)
+        unknown = {name: row.not_contoured for name, row in table.items()}
+    tolerance, ignore = None if overlap_only else tolerance_mm, description and description.ignore
+    results = score_files(pairs, targets, tolerance, unknown, ignore or None)
     compared = comparisons(results)
     _log_results(results, compared)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -11,18 +12,24 @@ from autogtv.console import log
 from autogtv.devices import resolve_device
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
+from autogtv.files import text_digest
 from autogtv.fingerprint import Fingerprint
 from autogtv.hardware import Hardware
-from autogtv.io.datasets import Dataset, find_dataset, open_dataset
+from autogtv.io.datasets import Dataset, find_dataset, open_dataset, some
 from autogtv.model_folder import ALL_CASES
+from autogtv.networks.transfer import transferred
+from autogtv.networks.weights import model_from, save_tensors
 from autogtv.plan import Plan
 from autogtv.planning.budgeting import BUDGET_TOLERANCE, fit_budget
+from autogtv.planning.cascade import CASCADE_RECIPE, cascade_of, needs_cascade, stage_requests
 from autogtv.planning.defaults import default_budget, recommend
 from autogtv.planning.fingerprinting import cases_at_once, take_fingerprint
 from autogtv.planning.planner import Request, draft_plan
 from autogtv.planning.recipes import DEFAULT_RECIPES, Recipe, load_recipe
+from autogtv.planning.tuning import channels_like, tuning_recipe
 from autogtv.preprocessing.cache import CaseCache
 from autogtv.preprocessing.units import modality_from_name
+from autogtv.stored_models import Member, open_model
 from autogtv.workflows.measuring import Meter
 from autogtv.workflows.summaries import aligned, fingerprint_rows, plan_rows
 from autogtv.workspace import Project, State, Workspace
@@ -45,6 +52,8 @@ class Options:
     device: torch.device
     memory_gb: float | None
     seed: int
+    incomplete: Sequence[str] | None
+    pretrained: Member | None
 
     @classmethod
     def of(
@@ -55,14 +64,25 @@ class Options:
         device: str | None,
         memory_gb: float | None,
         seed: int,
+        incomplete: Sequence[str] | None,
+        pretrained: str | Path | None,
     ) -> "Options":
         named = [planners] if isinstance(planners, str | Path) else planners
-        recipes = [load_recipe(planner) for planner in named or DEFAULT_RECIPES]
+        if named and pretrained:
+            raise InputError("a pretrained model brings its own network, so give no --planner.")
+        source = open_model(Path(pretrained).expanduser()).members[0] if pretrained else None
+        recipes = (
+            [tuning_recipe(source.plan)]
+            if source
+            else [*map(load_recipe, named or DEFAULT_RECIPES)]
+        )
         if len({recipe.name for recipe in recipes}) < len(recipes):
             raise InputError("two planners have the same name. Rename one of the files.")
         if memory_gb is not None and not memory_gb > 0:
             raise InputError("--memory must be above 0 GB.")
-        return cls(recipes, channels, holdout, resolve_device(device), memory_gb, seed)
+        return cls(
+            recipes, channels, holdout, resolve_device(device), memory_gb, seed, incomplete, source
+        )
 
 
 @dataclass(frozen=True)
@@ -77,17 +97,31 @@ class Survey:
     meter: Meter
     hardware: Hardware
 
-    def plan(self, recipes: Sequence[Recipe], seconds: float, further_cases: int = 0) -> Planned:
-        """Makes the plans, prepares their cases and stores both."""
+    def plan(
+        self,
+        recipes: Sequence[Recipe],
+        seconds: float,
+        further_cases: int = 0,
+        *,
+        may_add: bool = False,
+    ) -> Planned:
+        """Makes the plans, prepares their cases and stores both. It ``may_add`` a cascade."""
         fingerprint, project = self.fingerprint, self.workspace.project(self.data.name)
         plans = [self._plan_one(recipe, seconds, further_cases) for recipe in recipes]
+        unet = next((plan for plan in plans if plan.name.startswith("3d_unet")), None)
+        if may_add and unet and needs_cascade(unet, self._request(recipes[0], seconds, 0).anatomy):
+            plans.append(self._plan_one(load_recipe(CASCADE_RECIPE), seconds, further_cases))
         if self.meter.disturbed:
             log.warning(
                 "other programs were using the processor while it was measured. If they will not "
                 "run during training, plan again without them: the budget will then buy more."
             )
         cache = CaseCache(project.prepared, self.data, fingerprint)
-        cache.fill(plans, {case.name for case in fingerprint.cases}, cases_at_once(self.data.cases))
+        cache.fill(
+            [*plans, *(plan.coarse for plan in plans if plan.coarse)],
+            {case.name for case in fingerprint.cases},
+            cases_at_once(self.data.cases),
+        )
         fingerprint.save(project.fingerprint_file)
         _save_plans(project, plans)
         place, why = recommend(fingerprint, recipes)
@@ -98,9 +132,9 @@ class Survey:
             log.info(f"Recommended: {best}, because {why}.")
         return Planned(fingerprint, {plan.name: plan for plan in plans}, best)
 
-    def _plan_one(self, recipe: Recipe, seconds: float, further_cases: int) -> Plan:
+    def _request(self, recipe: Recipe, seconds: float, further_cases: int) -> Request:
         memory, seed = self.options.memory_gb, self.options.seed
-        request = Request(
+        return Request(
             self.fingerprint,
             recipe,
             self.hardware,
@@ -110,8 +144,40 @@ class Survey:
             seed,
             further_cases,
         )
+
+    def _fitted(self, request: Request) -> Plan:
         draft = draft_plan(request)
-        plan = fit_budget(draft, request, self.meter.timing(draft))
+        return fit_budget(draft, request, self.meter.timing(draft))
+
+    def _tuned(self, request: Request, source: Member) -> Plan:
+        """The weights that it starts from are copied into the workspace."""
+        channels = channels_like(source.plan, self.fingerprint, self.channels)
+        numbers, like = (
+            [c.number for c in channels],
+            source.plan.changed(channels=channels, coarse=None),
+        )
+        plan = self._fitted(replace(request, channels=numbers, pretrained=like))
+        content, name = source.weights(source.folds[0])
+        weights = transferred(
+            model_from(source.plan, content, name).state_dict(), source.plan, plan
+        )
+        digest = text_digest(sha256(content).hexdigest(), plan.targets, plan.seed)
+        place = f"pretrained/{digest}.safetensors"
+        save_tensors(self.workspace.project(self.data.name).path / place, weights)
+        kept = dict.fromkeys(
+            ("spacing", "patch_size", "topology", "width"),
+            f"as in {source.plan.name} of {source.plan.dataset}",
+        )
+        return plan.changed(starts_from=place, reasons=plan.reasons | kept)
+
+    def _plan_one(self, recipe: Recipe, seconds: float, further_cases: int) -> Plan:
+        request = self._request(recipe, seconds, further_cases)
+        if self.options.pretrained:
+            plan = self._tuned(request, self.options.pretrained)
+        elif recipe.coarse_share:
+            plan = cascade_of(*map(self._fitted, stage_requests(request)))
+        else:
+            plan = self._fitted(request)
         log.info(f"\n{plan.name}\n{aligned(plan_rows(plan))}")
         if (needed := plan.estimate.fold_seconds) > (1 + BUDGET_TOLERANCE) * seconds:
             log.warning(
@@ -127,8 +193,10 @@ def plan_dataset(
     budget: str | float | None = None,
     device: str | None = None,
     planners: Sequence[str | Path] = (),
+    pretrained: str | Path | None = None,
     channels: Sequence[str] = (),
     holdout: str | None = None,
+    incomplete: Sequence[str] | None = None,
     memory_gb: float | None = None,
     seed: int = 0,
     remeasure: bool = False,
@@ -139,16 +207,20 @@ def plan_dataset(
     ``budget`` is the time of one fold: seconds, or text such as ``"5m"``. ``planners`` are recipe
     names or TOML files, and ``channels`` the names of those to use. ``holdout`` sets test patients
     aside: ``"20%"``, centres, or ``"none"``; left out, it stays as it was last planned.
+    ``incomplete`` names the targets, or ``"all"`` or ``"none"``, that were not contoured wherever a
+    label lacks them; it stays likewise. ``pretrained`` is a model to fine-tune.
     ``memory_gb`` caps the memory taken on the device.
     """
     space = Workspace.at(workspace)
     seconds = None if budget is None else parse_budget(budget)
-    options = Options.of(planners, channels, holdout, device, memory_gb, seed)
+    options = Options.of(
+        planners, channels, holdout, device, memory_gb, seed, incomplete, pretrained
+    )
     survey = survey_dataset(locate(dataset, space), options, space, remeasure=remeasure)
     if seconds is None:
         seconds, why = default_budget(survey.fingerprint, survey.hardware)
         log.info(f"No --budget given, so {format_duration(seconds)} a fold: {why}.")
-    planned = survey.plan(options.recipes, seconds)
+    planned = survey.plan(options.recipes, seconds, may_add=not planners and not pretrained)
     fold = "0" if planned.plans[planned.recommended].folds else ALL_CASES
     log.info(f"Next: {space.command('train', planned.recommended, fold)}")
     return planned
@@ -175,8 +247,15 @@ def survey_dataset(
     if earlier and options.holdout in (None, earlier.holdout):
         holdout, drawn = earlier.holdout, [case.name for case in earlier.held_out]
     log.info(f"Checking {data.folder}")
-    fingerprint = take_fingerprint(data, holdout, drawn)
+    kept = [t.name for t in data.targets if earlier and t.name in earlier.incomplete]
+    incomplete = kept if options.incomplete is None else _target_names(data, options.incomplete)
+    fingerprint = take_fingerprint(data, holdout, drawn, incomplete)
     log.info(aligned(fingerprint_rows(fingerprint)))
+    if lacking := [t.name for t in fingerprint.target_summaries if 0 < t.frequency < 1]:
+        log.info(
+            f"Cases without {some(lacking)} are taken to be free of it. If it was only not "
+            "contoured there, plan again with --incomplete."
+        )
     meter = Meter(options.device, afresh=remeasure)
     return Survey(workspace, options, data, fingerprint, channels, meter, meter.hardware())
 
@@ -185,6 +264,14 @@ def _earlier_fingerprint(project: Project) -> Fingerprint | None:
     with suppress(InputError, FileNotFoundError):  # Planning again is how a damaged one is mended.
         return Fingerprint.load(project.fingerprint_file)
     return None
+
+
+def _target_names(dataset: Dataset, wanted: Sequence[str]) -> list[str]:
+    names = [target.name for target in dataset.targets]
+    typed = {word.strip().casefold() for word in ([wanted] if isinstance(wanted, str) else wanted)}
+    if unknown := typed - {"all", "none", *map(str.casefold, names)}:
+        raise InputError(f"{min(unknown)!r} is not a target. Give all, none, or {some(names, 20)}.")
+    return [name for name in names if typed & {"all", name.casefold()}]
 
 
 def _channel_numbers(dataset: Dataset, wanted: Sequence[str]) -> list[int]:

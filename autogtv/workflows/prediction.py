@@ -10,7 +10,7 @@ from autogtv.evaluation.review import Review
 from autogtv.fingerprint import Fingerprint
 from autogtv.io.cases import Case, group_into_cases, listing
 from autogtv.io.images import ENDINGS
-from autogtv.plan import Plan
+from autogtv.plan import Plan, configuration_name
 from autogtv.workflows.deliverables import Delivery
 from autogtv.workflows.models import find_model
 from autogtv.workflows.predictor import Predictor
@@ -38,6 +38,8 @@ def predict(
     series: Sequence[str] = (),
     patients: str | Path | None = None,
     seg: bool = False,
+    shards: int = 1,
+    shard: int = 0,
     overwrite: bool = False,
     dataset: str | Path | None = None,
     workspace: str | Path | None = None,
@@ -50,11 +52,16 @@ def predict(
 
     A folder with no image file in it is searched for DICOM, and each patient also gets a structure
     set, and with ``seg`` a DICOM SEG. ``series`` and ``patients`` are as for ``import_dicom``.
+
+    Of ``shards`` runs, each with its own ``shard`` from 0 on, every case falls to one. A case that
+    was finished from the same files, model and options is not contoured again.
     """
     if model and configuration:
         raise InputError("give a model (-m) or a configuration (-c), not both.")
     if images and held_out:
         raise InputError("give images (-i) or --held-out, not both.")
+    if not 0 <= shard < shards:
+        raise InputError(f"with {shards} shard(s), --shard must be from 0 to {shards - 1}.")
     space = Workspace.at(workspace)
     if model is None:
         model = find_model(configuration, dataset=dataset, workspace=workspace)
@@ -73,12 +80,20 @@ def predict(
     else:
         source = Path(images).expanduser()
         cases = _find_cases(source, plan)
-    name = "selected" if Path(model).is_file() else plan.name
+    name = (
+        "selected"
+        if Path(model).suffix == ".json"
+        else configuration_name(Path(model).stem)
+        if Path(model).is_file()
+        else plan.name
+    )
     name += f"_held_out_{plan.data_digest[:6]}" * held_out
     default = space.project(plan.dataset).predictions(name, source)
     folder = default if output is None else Path(output).expanduser()
     _check_output(folder, source)
-    delivery = Delivery(predictor, folder, overwrite, probabilities, uncertainty)
+    delivery = Delivery(
+        predictor, folder, overwrite, probabilities, uncertainty, slice(shard, None, shards)
+    )
     if cases and (series or patients or seg):
         raise InputError(
             f"--series, --patients and --seg are for DICOM, and {source} holds images."
@@ -123,7 +138,7 @@ def _run(
     damaged: Sequence[str] = (),
     also: str = "",
 ) -> dict[str, Path]:
-    predictor = delivery.predictor
+    predictor, jobs = delivery.predictor, dict(list(jobs.items())[delivery.share])
     log.info(
         f"Contouring {len(jobs)} case(s) in {source} with {predictor.name} of "
         f"{predictor.plan.dataset}, on {predictor.device}."

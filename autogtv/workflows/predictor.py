@@ -1,5 +1,6 @@
 """Loaded models that contour files and arrays."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,6 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from autogtv.console import log
@@ -21,14 +21,13 @@ from autogtv.inference.tiling import TiledEnsemble
 from autogtv.io.cases import Case
 from autogtv.io.images import read_grid
 from autogtv.io.outputs import write_image
-from autogtv.model_folder import ALL_CASES, ModelFolder
-from autogtv.networks.weights import load_model
+from autogtv.networks.weights import model_from
 from autogtv.plan import Inference, Plan
 from autogtv.preprocessing.checks import check_scan
 from autogtv.preprocessing.cleaning import remove_specks
 from autogtv.preprocessing.restoration import restore_labels
 from autogtv.probabilities import Probabilities
-from autogtv.selection import PostProcessing, Selection
+from autogtv.stored_models import Member, open_model
 from autogtv.workflows.searching import search_scan
 
 
@@ -45,10 +44,10 @@ class Contour:
 class Predictor:
     """The mean of trained folds. Load it once, then contour any number of scans.
 
-    ``model`` is a folder under ``models`` in a workspace, a copy of one, or the ``selection.json``
-    that ``select`` wrote. Without ``folds``, every finished fold is used. ``whole_scan`` also
-    searches the parts of a long scan where no training case had a target. ``thorough`` runs every
-    fold on every mirror image of every tile.
+    ``model`` is a model file, a folder under ``models`` in a workspace, a copy of one, or the
+    ``selection.json`` that ``select`` wrote. Without ``folds``, every finished fold is used.
+    ``whole_scan`` also searches where no training case had a target. ``thorough`` runs every fold
+    on every mirror image of every tile. ``digest`` identifies the weights and these settings.
     """
 
     def __init__(
@@ -62,21 +61,32 @@ class Predictor:
         whole_scan: bool = False,
         thorough: bool = False,
     ) -> None:
-        path = Path(model)
-        folders, self.post_processing = [ModelFolder(path)], PostProcessing()
-        if path.is_file():
-            selection = Selection.load(path)
-            folders = [ModelFolder(path.parent / "models" / name) for name in selection.members]
-            self.post_processing = selection.post_processing
+        stored = open_model(Path(model).expanduser(), folds)
+        self.post_processing = stored.post_processing
         self.whole_scan = whole_scan
         self.device = resolve_device(device)
         tune(self.device)
-        plans = [_load_plan(folder, mirror, tile_step) for folder in folders]
-        self.folds = {f.path.name: _choose_folds(f, folds) for f in folders}
-        self._members = [
-            _load_ensemble(plan, folder, self.folds[folder.path.name], self.device, thorough)
-            for plan, folder in zip(plans, folders, strict=True)
-        ]
+        plans = [_with_settings(member.plan, mirror, tile_step) for member in stored.members]
+        self.folds = {member.name: member.folds for member in stored.members}
+        content = hashlib.sha256(repr((plans, self.post_processing, whole_scan, thorough)).encode())
+
+        def load(member: Member, plan: Plan, *, coarse: bool) -> TiledEnsemble:
+            models = []
+            for fold in member.folds:
+                weights, name = member.weights(fold, coarse=coarse)
+                content.update(weights)
+                models.append(model_from(plan, weights, name))
+            return TiledEnsemble(plan, models, self.device, thorough=thorough)
+
+        with explaining_memory(self.device, "give --device cpu"):
+            self._members = [
+                (
+                    load(member, plan, coarse=False),
+                    load(member, plan.coarse, coarse=True) if plan.coarse else None,
+                )
+                for member, plan in zip(stored.members, plans, strict=True)
+            ]
+        self.digest = content.hexdigest()
         self.plan = plans[0]
         needed = {channel.number: channel for plan in plans for channel in plan.channels}
         self.channels = tuple(needed[number] for number in sorted(needed))
@@ -105,9 +115,9 @@ class Predictor:
         grid = grid or by_number.get(self.plan.grid_channel, volumes[0]).grid
         targets, members, scores = self.plan.targets, [], defaultdict(list)
         unsearched = 0.0
-        for member in self._members:
+        for member, coarse in self._members:
             own = [by_number[channel.number] for channel in member.plan.channels]
-            found = search_scan(member, own, whole=self.whole_scan)
+            found = search_scan(member, own, coarse, whole=self.whole_scan)
             members.append(found.probabilities)
             working, unsearched = found.working, max(unsearched, found.unsearched_mm)
             for target, score in zip(targets, found.disagreement, strict=True):
@@ -183,39 +193,9 @@ def _warned(contour: Contour) -> Volume:
     return contour.labels
 
 
-def _load_plan(folder: ModelFolder, mirror: bool, tile_step: float | None) -> Plan:
-    if not folder.plan_file.is_file():
-        raise InputError(f"{folder.path} is not a model folder: it has no plan.json.")
-    plan = Plan.load(folder.plan_file)
+def _with_settings(plan: Plan, mirror: bool, tile_step: float | None) -> Plan:
     settings = {
         "tile_step": plan.inference.tile_step if tile_step is None else tile_step,
         "mirror_axes": plan.inference.mirror_axes * mirror,
     }
     return plan.changed(inference=validate(Inference, settings, "the prediction"))
-
-
-def _load_ensemble(
-    plan: Plan, folder: ModelFolder, folds: Sequence[str], device: torch.device, thorough: bool
-) -> TiledEnsemble:
-    with explaining_memory(device, "give --device cpu"):
-        return TiledEnsemble(
-            plan,
-            [load_model(plan, folder.fold(n).weights) for n in folds],
-            device,
-            thorough=thorough,
-        )
-
-
-def _choose_folds(model: ModelFolder, wanted: Sequence[int | str]) -> list[str]:
-    finished = model.finished_folds()
-    chosen = list(dict.fromkeys(str(fold) for fold in wanted))
-    if untrained := [name for name in chosen if name not in finished]:
-        raise InputError(
-            f"fold {', '.join(untrained)} of {model.path} is not trained. "
-            f"Trained: {', '.join(finished) or 'none'}."
-        )
-    if not finished:
-        raise InputError(f"{model.path} has no finished fold. Run 'autogtv train' to resume.")
-    if not chosen and (unfinished := sorted(set(model.started_folds()) - set(finished))):
-        log.warning(f"fold {', '.join(unfinished)} has not finished training, and is left out.")
-    return chosen or [name for name in finished if name != ALL_CASES] or finished

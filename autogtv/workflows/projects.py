@@ -1,5 +1,6 @@
 """Finding the data set that a command is about."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from autogtv.errors import InputError
@@ -30,7 +31,8 @@ def current_data(project: Project) -> tuple[Dataset, Fingerprint]:
         raise InputError(f"{fingerprint.folder} is gone. Plan again with the data set's new path.")
     data = open_dataset(fingerprint.folder)
     check_unchanged(data, fingerprint)
-    return data, fingerprint
+    unknown = {case.name: case.not_contoured for case in fingerprint.cases + fingerprint.held_out}
+    return replace(data, unknown=unknown), fingerprint
 
 
 def show_plan(

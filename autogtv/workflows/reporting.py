@@ -50,13 +50,15 @@ def write_report(
     output: str | Path | None = None,
     *,
     device: str | None = None,
+    names: bool = False,
     overwrite: bool = False,
     dataset: str | Path | None = None,
     workspace: str | Path | None = None,
 ) -> Path:
     """Writes one HTML page on the data, the plans, training and results, and returns its path.
 
-    Held-out cases that a model has not contoured yet are contoured first.
+    Held-out cases that a model has not contoured yet are contoured first. Cases are counted in
+    the order of their names, which the page shows only with ``names``.
     """
     space = Workspace.at(workspace)
     project = open_project(space, dataset)
@@ -77,6 +79,9 @@ def write_report(
         curves=_curves(project, plans),
     )
     cases = {case.name: case for case in data.cases}
+    shown = {
+        name: name if names else f"case {n} of {len(cases)}" for n, name in enumerate(cases, 1)
+    }
     entries = {model.plan.name: _entry(model, cases) for model in models}
     caveats = score_caveats(models)
     if selection := current_selection(project, models):
@@ -101,9 +106,9 @@ def write_report(
             best = best_of(validated) if validated else next(iter(results))
             page.scores.append(Scores.of(title, note, results, best, patients))
             page.examples = page.examples or list(
-                _examples(data, cases, models, best, results[best])
+                _examples(data, cases, models, best, results[best], shown)
             )
-    page.features = _features(data, cases, models)
+    page.features = _features(data, cases, models, shown)
     write_document(path, page.to_html(), overwrite=overwrite)
     following = space.command("predict", project=project)
     log.info(f"Wrote {path}\nNext: open it in a browser, then {following}")
@@ -156,11 +161,16 @@ def _score(
         for name, files in contours.items()
         if files
     }
-    return score_files(pairs, data.targets, table=data.table)
+    return score_files(pairs, data.targets, unknown=data.unknown, ignore=data.ignore)
 
 
 def _examples(
-    data: Dataset, cases: Mapping[str, Case], models: list[Model], best: str, results: Results
+    data: Dataset,
+    cases: Mapping[str, Case],
+    models: list[Model],
+    best: str,
+    results: Results,
+    shown: Mapping[str, str],
 ) -> Iterator[Picture]:
     dice = case_dice(results)
     ranked = sorted(dice, key=lambda name: -dice[name])
@@ -171,15 +181,19 @@ def _examples(
         volumes = cases[name].read({n: c.name for n, c in channels.items()}, len(data.channels))
         files = results.cases[name]
         labels = [
-            read_labels(p, data.targets) for p in (files.prediction_file, files.reference_file)
+            read_labels(p, data.declared) for p in (files.prediction_file, files.reference_file)
         ]
         content = io.BytesIO()
         scan = list(zip(channels.values(), volumes, strict=True))
         draw_overlay(scan, data.targets, *labels).save(content, "png")
-        yield Picture(f"{title}: {name}, Dice {dice[name]:.3f} with {best}.", content.getvalue())
+        yield Picture(
+            f"{title}: {shown[name]}, Dice {dice[name]:.3f} with {best}.", content.getvalue()
+        )
 
 
-def _features(data: Dataset, cases: Mapping[str, Case], models: list[Model]) -> Picture | None:
+def _features(
+    data: Dataset, cases: Mapping[str, Case], models: list[Model], shown: Mapping[str, str]
+) -> Picture | None:
     """From the best 3D Dense-Net, on the best of its validation cases that has a target."""
     dense = [
         m for m in models if (m.plan.network.family, m.plan.network.slice_axis) == ("dense", None)
@@ -190,7 +204,7 @@ def _features(data: Dataset, cases: Mapping[str, Case], models: list[Model]) -> 
     plan, scores = model.plan, model.folder.validation().dice
     ranked = sorted(scores, key=lambda name: -sum(filter(None, scores[name].values())))
     for name in ranked:
-        labels = read_labels(cases[name].label_file, data.targets)
+        labels = read_labels(cases[name].label_file, data.declared)
         if box := Box.around(labels.array):
             break
     else:
@@ -205,7 +219,8 @@ def _features(data: Dataset, cases: Mapping[str, Case], models: list[Model]) -> 
     network = load_model(plan, model.folder.validated_cases()[name].weights)
     maps = feature_maps(plan, network, image, ints(centre))
     caption = (
-        f"Mean absolute output of each dense block of {plan.name} on {name}: axial above sagittal."
+        f"Mean absolute output of each dense block of {plan.name} on {shown[name]}: axial above "
+        "sagittal."
     )
     return Picture(
         caption, charts.feature_strip(maps, floats(np.multiply(plan.patch_size, plan.spacing)))

@@ -13,7 +13,7 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Box, Grid, Volume
 from autogtv.io.cases import listing
 from autogtv.io.datasets import Dataset
-from autogtv.io.images import split_ending
+from autogtv.io.images import read_grid, split_ending
 from autogtv.io.labels import read_labels
 from autogtv.io.outputs import check_replaceable, contour_path, discard, write_image
 from autogtv.parallel import map_cases
@@ -95,15 +95,16 @@ class _Scorer:
         self, data: Dataset, fingerprint: Fingerprint, models: Sequence[Model], cases: list[str]
     ) -> None:
         self.targets = data.targets
-        self.not_contoured = data.not_contoured
-        self.files = {case.name: case.label_file for case in data.cases if case.name in cases}
+        self.data = data
+        wanted = set(cases)
+        self.files = {case.name: case.label_file for case in data.cases if case.name in wanted}
         self.folds = {model.plan.name: model.folder.validated_cases() for model in models}
-        groups = ([name for name in group if name in cases] for group in fingerprint.patients)
+        groups = ([name for name in group if name in wanted] for group in fingerprint.patients)
         self.patients = [group for group in groups if group]
-        self.truths = dict(zip(cases, map_cases(self._truth, cases, "reading"), strict=True))
+        self.cases = cases
 
     def score(self, choice: Choice) -> Outcome:
-        cases = list(self.truths)
+        cases = self.cases
         results = map_cases(lambda case: self._score(choice, case), cases, "scoring")
         dice = {case: result[0] for case, result in zip(cases, results, strict=True)}
         by_patient = [np.mean([dice[name] for name in group]) for group in self.patients]
@@ -111,26 +112,21 @@ class _Scorer:
 
     def write(self, choice: Choice, folder: Path) -> None:
         def write_case(case: str) -> None:
-            labels, like = self._restore(choice, case), self.files[case]
+            like = self.files[case]
+            labels = self._restore(choice, case, read_grid(like))
             remove_specks(labels, self.targets, choice.post_processing.least_component_mm3)
             write_image(contour_path(folder, case, like), labels, like)
 
-        map_cases(write_case, list(self.truths), "writing")
+        map_cases(write_case, self.cases, "writing")
 
-    def _truth(self, case: str) -> tuple[Grid, Box, Volume]:
-        """Only the labelled box stays in memory."""
-        labels = read_labels(self.files[case], self.targets)
-        box = Box.around(labels.array) or Box.of_shape((1, 1, 1))
-        return labels.grid, box, Volume(labels.array[box.slices].copy(), labels.grid.crop(box))
-
-    def _restore(self, choice: Choice, case: str) -> Volume:
+    def _restore(self, choice: Choice, case: str, grid: Grid) -> Volume:
         paths = [self.folds[name][case].probabilities(case) for name in choice.members]
-        members, grid = [load_probabilities(path) for path in paths], self.truths[case][0]
-        return restore_labels(self.targets, members, grid)
+        return restore_labels(self.targets, [load_probabilities(path) for path in paths], grid)
 
     def _score(self, choice: Choice, case: str) -> tuple[float, int]:
-        grid, box, labelled = self.truths[case]
-        labels = self._restore(choice, case)
+        truth = read_labels(self.files[case], self.data.declared)
+        box = Box.around(truth.array) or Box.of_shape((1, 1, 1))
+        labels, labelled = self._restore(choice, case, truth.grid), truth.crop(box)
         before = labels.array[box.slices].copy()
         remove_specks(labels, self.targets, choice.post_processing.least_component_mm3)
         after = labels.array[box.slices]
@@ -138,9 +134,11 @@ class _Scorer:
             np.count_nonzero(t.mask(labelled.array) & t.mask(before) & ~t.mask(after))
             for t in self.targets
         )
-        truth = np.zeros(grid.shape, labelled.array.dtype)
-        truth[box.slices] = labelled.array
         # Here alone, rightly finding nothing counts as 1: a false node must cost something.
-        known = [target for target in self.targets if target.name not in self.not_contoured(case)]
-        scores = list(dice_scores(truth, labels.array, known).values()) or [None]
+        known = [
+            target for target in self.targets if target.name not in self.data.not_contoured(case)
+        ]
+        scores = list(
+            dice_scores(truth.array, labels.array, known, ignore=self.data.ignore).values()
+        ) or [None]
         return float(np.mean([1.0 if score is None else score for score in scores])), int(lost)

@@ -57,6 +57,8 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
         "inference": f"{2 ** len(plan.inference.mirror_axes)} pass(es) a tile",
         "folds": str(len(plan.folds)),
     }
+    if plan.coarse:
+        decided["cascade"] = f"first at {as_xyz(plan.coarse.spacing, '.1f')} mm"
     rows = [(key, value, plan.reasons.get(key, "")) for key, value in decided.items()]
     memory, on_device = plan.estimate.memory_gb, plan.estimate.device_memory_gb
     note = f"and under {on_device:.1f} GB on {plan.device}" if on_device else ""

@@ -27,15 +27,20 @@ def validate_fold(
     predictor, folder = Predictor(model.path, [fold], device=str(device)), model.fold(fold)
     dice = {}
     with progress("validating", len(names)) as advance:
-        for case in (case for case in data.cases if case.name in names):
+        wanted = set(names)
+        for case in (case for case in data.cases if case.name in wanted):
             like = case.label_file
-            truth = read_labels(like, data.targets)
+            truth = read_labels(like, data.declared)
             # Unchecked, because the fingerprint has checked it.
             contour = predictor.contour_case(case, truth.grid, check=False)
             write_image(contour_path(folder.predictions, case.name, like), contour.labels, like)
             save_probabilities(folder.probabilities(case.name), contour.probabilities[0])
             dice[case.name] = dice_scores(
-                truth.array, contour.labels.array, data.targets, data.not_contoured(case.name)
+                truth.array,
+                contour.labels.array,
+                data.targets,
+                data.not_contoured(case.name),
+                data.ignore,
             )
             advance("")
     Validation(dice=dice, inference=predictor.plan.inference).save(folder.scores)
@@ -51,6 +56,8 @@ def prepared_dice(
         for number, found in enumerate(ensemble.predict(case.image).maps):
             wanted = _mask(case.targets[number], WHOLE_VOXEL / 2, case.image.shape[1:])
             drawn = _mask(found, CERTAIN / 2, case.image.shape[1:])
+            if plan.ignore:
+                drawn &= ~_mask(case.targets[-1], WHOLE_VOXEL / 2, drawn.shape)
             if number not in case.unknown and (total := wanted.sum() + drawn.sum()):
                 scores.append(2 * (wanted & drawn).sum() / total)
     return float(np.mean(scores or [0]))

@@ -1,0 +1,76 @@
+"""Plans that start from trained weights: of another model, or of their own earlier run."""
+
+from collections.abc import Sequence
+
+from autogtv.durations import format_duration
+from autogtv.errors import InputError
+from autogtv.fingerprint import Fingerprint
+from autogtv.plan import Channel, Optimizer, Plan, configuration_name
+from autogtv.planning.planner import MIN_STEPS
+from autogtv.planning.recipes import NetworkRecipe, NetworkSize, Recipe
+
+# Of the usual rate. At the full one, Muon soon forgets what the weights knew.
+RATE_SHARE = 0.3
+
+
+def tuning_recipe(source: Plan) -> Recipe:
+    """The network has learnt its filters at one scale, so spacing and patch stay too."""
+    spec = source.network
+    size = NetworkSize(
+        widths=[level.width for level in spec.levels],
+        layers=[level.layers for level in spec.levels],
+    )
+    return Recipe(
+        name=configuration_name(f"{source.name}_tuned"),
+        network=NetworkRecipe(
+            family=spec.family, dimensions=2 if spec.slice_axis else 3, sizes=[size]
+        ),
+        spacing=source.spacing,
+        patch_size=source.patch_size,
+        optimizer=Optimizer(
+            name=source.optimizer.name,
+            learning_rate=source.optimizer.learning_rate
+            * (1 if source.starts_from else RATE_SHARE),
+        ),
+    )
+
+
+def channels_like(source: Plan, fingerprint: Fingerprint, usable: Sequence[int]) -> list[Channel]:
+    """The model's channels, in its order, with the names and numbers that they have here."""
+    channels: list[Channel] = []
+    for wanted in source.channels:
+        free = {n: fingerprint.channels[n] for n in usable if n not in {c.number for c in channels}}
+        alike = [
+            n for n, c in free.items() if (c.modality, c.units) == (wanted.modality, wanted.units)
+        ]
+        found = [n for n in alike if free[n].name.casefold() == wanted.name.casefold()] or alike
+        if len(found) != 1:
+            there = ", ".join(f"{c.name} ({c.modality}, {c.units})" for c in fingerprint.channels)
+            raise InputError(
+                f"the model needs one channel like {wanted.name} ({wanted.modality}, "
+                f"{wanted.units}), and {fingerprint.name} has {there}."
+            )
+        channels.append(wanted.changed(name=free[found[0]].name, number=found[0]))
+    return channels
+
+
+def extended(plan: Plan, model_folder: str, seconds: float) -> Plan:
+    """A further run, in which each fold starts from its own weights in ``model_folder``."""
+    if plan.coarse or not plan.estimate.step_seconds:
+        raise InputError(f"{plan.name} is a cascade or was never timed. Plan it with more budget.")
+    overhead = max(0.0, plan.estimate.fold_seconds - plan.steps * plan.estimate.step_seconds)
+    steps = max(MIN_STEPS, int(max(seconds - overhead, seconds / 2) / plan.estimate.step_seconds))
+    rate = plan.optimizer.learning_rate * (1 if plan.starts_from else RATE_SHARE)
+    length = format_duration(seconds)
+    return plan.changed(
+        name=f"{plan.name}_plus{length.replace(' ', '')}",
+        steps=steps,
+        seed=(plan.seed + 1) % 2**32,
+        starts_from=f"models/{model_folder}",
+        optimizer=plan.optimizer.changed(learning_rate=rate),
+        estimate=plan.estimate.changed(
+            budget_seconds=seconds,
+            fold_seconds=round(overhead + steps * plan.estimate.step_seconds),
+        ),
+        reasons=plan.reasons | {"steps": f"{length} more, after those of {plan.name}"},
+    )
