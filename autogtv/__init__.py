@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from autogtv.workflows.reporting import write_report as write_report
     from autogtv.workflows.running import run as run
     from autogtv.workflows.selecting import select as select
+    from autogtv.workflows.serving import serve as serve
     from autogtv.workflows.status import status as status
     from autogtv.workflows.training import train as train
 
@@ -52,6 +53,7 @@ _HOMES = {
     "run": "workflows.running",
     "status": "workflows.status",
     "train": "workflows.training",
+    "serve": "workflows.serving",
     "export_model": "workflows.exporting",
     "submit_prediction": "workflows.cluster",
     "submit_training": "workflows.cluster",

@@ -3,7 +3,9 @@
 import errno
 import logging
 import os
+import signal
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -183,7 +185,11 @@ def train(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Train and validate. Run again, it resumes."""
-    submit = partial(autogtv.submit_training, slurm_options=slurm_options or ()) if slurm else None
+    submit = (
+        partial(autogtv.submit_training, slurm_options=slurm_options or ())
+        if slurm or slurm_options
+        else None
+    )
     (submit or autogtv.train)(
         configuration,
         fold,
@@ -254,7 +260,9 @@ def predict(
     if more_folds and not folds:  # They are there for nnU-Net's spelling, -f 0 1 2.
         raise typer.BadParameter(f"give a folder with -i, such as: -i {more_folds[0]}")
     submit = (
-        partial(autogtv.submit_prediction, slurm_options=slurm_options or ()) if slurm else None
+        partial(autogtv.submit_prediction, slurm_options=slurm_options or ())
+        if slurm or slurm_options
+        else None
     )
     (submit or autogtv.predict)(
         images=images,
@@ -423,6 +431,55 @@ def run(
         memory_gb=memory,
         seed=seed,
         workspace=workspace,
+    )
+
+
+@app.command()
+def serve(
+    model: Annotated[Path, Option("-m", "--model", help="A model file or folder.")],
+    port: Annotated[int | None, Option(help="Where scans are sent, such as 11112.")] = None,
+    to: Annotated[
+        list[str] | None, Option(help="AE@HOST:PORT for the results. Repeatable.")
+    ] = None,
+    to_folder: Annotated[Path | None, Option(help="A folder for the results.")] = None,
+    watch: Annotated[Path | None, Option(help="A folder in which scans appear.")] = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    title: Annotated[str, Option(help="The node's AE title.")] = "AUTOGTV",
+    allow: Annotated[
+        list[str] | None, Option(help="A caller: AE, IP or AE@IP. Repeatable.")
+    ] = None,
+    tls_certificate: Annotated[Path | None, Option(help="PEM. Turns TLS on, both ways.")] = None,
+    tls_key: Annotated[Path | None, Option(help="PEM.")] = None,
+    tls_authority: Annotated[Path | None, Option(help="PEM of who signs the peers.")] = None,
+    quiet: Annotated[float, Option(help="Seconds without a new image before contouring.")] = 10,
+    keep: Annotated[str, Option(help="How long images stay: 12h, 7d.")] = "7d",
+    disk: Annotated[float, Option(help="Most GB of images to hold.")] = 20,
+    series: SeriesOption = None,
+    device: DeviceOption = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Run as a DICOM node: scans in, structure sets out."""
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    autogtv.serve(
+        model,
+        port=port,
+        to=to or (),
+        to_folder=to_folder,
+        watch=watch,
+        host=host,
+        title=title,
+        allow=allow or (),
+        tls_certificate=tls_certificate,
+        tls_key=tls_key,
+        tls_authority=tls_authority,
+        quiet_seconds=quiet,
+        keep=keep,
+        disk_gb=disk,
+        series=series or (),
+        device=device,
+        workspace=workspace,
+        stop=stop,
     )
 
 

@@ -1,6 +1,7 @@
 """Choosing a torch device and the precision that it can run."""
 
 import ctypes
+import gc
 import os
 import platform
 from collections.abc import Iterator
@@ -68,6 +69,13 @@ def tune(device: torch.device) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 4)
         libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def release_memory() -> None:
+    """Gives back what torch keeps on the GPUs, for another process to use."""
+    torch.compiler.reset()
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def synchronize(device: torch.device) -> None:

@@ -72,7 +72,7 @@ def parse_json(content: bytes, path: object) -> Any:
     def refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if found.setdefault(key, value) is not value and found[key] != value:
                 raise InputError(f"{path} gives {key!r} twice. Keep one.")
         return found
 

@@ -15,7 +15,7 @@ def parse_budget(budget: str | float) -> float:
     """Seconds from ``90s``, ``5m``, ``1h30m`` or ``2 days``. Only a Python number needs no unit."""
     seconds = _parse(budget) if isinstance(budget, str) else float(budget)
     if not MIN_BUDGET_SECONDS <= seconds <= MAX_BUDGET_SECONDS:
-        raise InputError(f"a budget must be from 1 second to 100 days, and {budget!r} is not.")
+        raise InputError(f"a time must be from 1 second to 100 days, and {budget!r} is not.")
     return seconds
 
 

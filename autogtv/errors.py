@@ -12,6 +12,10 @@ class InputError(AutogtvError):
     """A file, folder or argument is not usable as it is."""
 
 
+class IncompleteError(InputError):
+    """Something is missing that may yet come."""
+
+
 class TrainingError(AutogtvError):
     """Training could not go on."""
 

@@ -42,6 +42,16 @@ def locked(folder: Path, refusal: str) -> Iterator[None]:
         lock.release()
 
 
+def sync_folder(folder: Path) -> None:
+    """So that a new name in it outlives a power cut. Windows cannot open a folder, and need not."""
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")

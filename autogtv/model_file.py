@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import Field
 
@@ -104,14 +105,20 @@ def read_entry(path: Path, name: str) -> bytes:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    with path.open("rb") as file, _as_archive(path, file) as archive:
+        yield archive
+
+
+@contextmanager
+def _as_archive(path: Path, file: BinaryIO) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
             check_limit(len(entries), MAX_ARCHIVE_ENTRIES, f"entries in {path}")
             most = min(MAX_ARCHIVE_BYTES, SMALL_BYTES + MAX_SHRINKING * path.stat().st_size)
             check_limit(sum(e.file_size for e in entries), most, f"unpacked bytes in {path}")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise InputError(
             f"{path} is damaged, or is not a model file ({error}). Copy or export it again."
         ) from error

@@ -121,6 +121,9 @@ class Optimizer(Record):
 
 
 class Loss(Record):
+    """``absent_smoothing`` is a share of the batch's voxels; see ``soft_dice``."""
+
+    absent_smoothing: Share = 0.0
     dice: float = Field(1.0, ge=0)
     cross_entropy: float = Field(1.0, ge=0)
 

@@ -1,11 +1,13 @@
 """What a predictor is made from: a model folder, a selection.json or a model file."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from autogtv.console import log
 from autogtv.errors import InputError
+from autogtv.files import text_digest
 from autogtv.model_file import plan_entry, read_card, read_entry, weights_entry
 from autogtv.model_folder import ALL_CASES, ModelFolder
 from autogtv.plan import Plan
@@ -30,6 +32,11 @@ class Member:
         path = (folder.coarse if coarse else folder).weights
         return path.read_bytes(), str(path)
 
+    @property
+    def first_digest(self) -> str:
+        """Of the weights that a fine-tuning starts from."""
+        return text_digest(hashlib.sha256(self.weights(self.folds[0])[0]).hexdigest())
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -41,6 +48,8 @@ def open_model(path: Path, folds: Sequence[int | str] = ()) -> StoredModel:
     """Without ``folds``, every finished one, and ``all`` only if it is alone."""
     if not path.exists():
         raise InputError(f"there is no model {path}.")
+    if path.suffix == ".safetensors" and path.parent.name.startswith("fold_"):
+        return open_model(path.parent.parent, [path.parent.name.removeprefix("fold_")])
     if path.is_dir():
         return StoredModel([_folder_member(path, folds)], PostProcessing())
     if path.suffix.lower() == ".json":

@@ -69,11 +69,16 @@ class Project:
         return sorted(path.stem for path in (self.path / "plans").glob("[!.]*.json"))
 
     def load_plan(self, configuration: str) -> Plan:
-        """``3d_dense`` also finds ``3d_dense_PET``, if that is its only variant."""
+        """``3d_dense`` also finds ``3d_dense_PET``, if that is its only variant but extensions."""
         planned = self.configurations()
         found = [name for name in planned if configuration in (name, configuration_name(name))] or [
             name for name in planned if name.startswith(f"{configuration}_")
         ]
+        found = (
+            [min(found)]
+            if found and all(n.startswith(min(found) + "_plus") for n in sorted(found)[1:])
+            else found
+        )
         if len(found) != 1:
             raise InputError(
                 f"{self.name} has no plan {configuration!r}. Planned: {', '.join(planned)}."

@@ -147,8 +147,27 @@ def test_a_finished_run_is_extended_beside_itself(trained, trained_once):
     assert longer.validations["0"].mean > trained_once[1].validations["0"].mean - 0.05
     assert not all(torch.equal(before[name], after[name]) for name in before)
     assert autogtv.train("tiny", 0, extend="10s").model == longer.model
+    assert list(autogtv.train("tiny", extend="10s").validations) == ["0"]
     with pytest.raises(InputError, match="Train that fold first"):
-        autogtv.train("tiny", 1, extend="10s")
+        autogtv.train("tiny", 1, extend="20s")
+    assert list(autogtv.status().folds) == ["tiny", "tiny_plus10s"]
+
+
+def test_without_validation_the_extended_model_is_the_default(trained):
+    edit_plan(steps=3)
+    autogtv.train("tiny", "all")
+    assert autogtv.train("tiny", "all", extend=1).model == autogtv.find_model()
+
+
+def test_a_model_is_not_validated_on_the_data_that_its_source_saw(trained, monkeypatch):
+    edit_plan(estimate={"budget_seconds": 1})
+    source = autogtv.find_model() / "fold_0/weights.safetensors"
+    tuned = autogtv.train("tiny", pretrained=source)
+    assert (tuned.validations, autogtv.show_plan("tiny_tuned").folds) == ({}, ())
+    monkeypatch.setenv("AUTOGTV_CACHE", "another_machine")
+    assert autogtv.train("tiny", pretrained=trained).model == tuned.model
+    with pytest.raises(InputError, match="may have seen the held-out"):
+        autogtv.plan_dataset("Dataset007", pretrained=source, holdout="20%", budget=1)
 
 
 def test_a_cascade_trains_both_stages_and_travels_in_a_file(dataset, recipe):

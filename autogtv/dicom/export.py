@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
@@ -45,7 +46,7 @@ def open_export(source: Path) -> Iterator[Export]:
     with closing(sqlite3.connect("")) as index:
         index.execute("CREATE TABLE files (patient TEXT, path BLOB)")
         index.execute("CREATE INDEX by_patient ON files (patient)")
-        for path in _walk(source, damaged):
+        for path in files_under(source, damaged):
             try:
                 if patient := _patient_of(path):
                     index.execute("INSERT INTO files VALUES (?, ?)", (patient, os.fsencode(path)))
@@ -63,7 +64,7 @@ def open_export(source: Path) -> Iterator[Export]:
         yield Export(patients, damaged, index)
 
 
-def _walk(source: Path, damaged: list[str]) -> Iterator[str]:
+def files_under(source: Path, damaged: list[str]) -> Iterator[str]:
     def note(error: OSError) -> None:
         damaged.append(f"{error.filename} cannot be read ({error.strerror}).")
 
@@ -87,8 +88,12 @@ def _walk(source: Path, damaged: list[str]) -> Iterator[str]:
         yield from filter(os.path.isfile, paths)
 
 
-def _patient_of(path: str) -> str | None:
+def patient_key(header: Dataset) -> str:
     """The patient's ID, or, where it was blanked, the study's."""
+    return text(header, "PatientID") or text(header, "StudyInstanceUID")
+
+
+def _patient_of(path: str) -> str | None:
     with reading(path), open(path, "rb") as file:
         if not starts_as_dicom(start := file.read(PREAMBLE_BYTES + 4)):
             return None
@@ -97,7 +102,7 @@ def _patient_of(path: str) -> str | None:
         head = read_partial(file, lambda tag, *_: int(tag) > last, None, True, _IDENTITY)
         if head.file_meta.get("MediaStorageSOPClassUID") == DIRECTORY_CLASS:
             return None
-        patient = text(head, "PatientID") or text(head, "StudyInstanceUID")
+        patient = patient_key(head)
         if not patient and start.endswith(b"DICM"):
             raise ValueError("it names neither a patient nor a study")
         return patient

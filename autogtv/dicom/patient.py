@@ -17,6 +17,7 @@ from autogtv.errors import InputError
 from autogtv.limits import MAX_FILES_OF_A_PATIENT, check_limit
 
 _OUTLINES = {"RTSTRUCT": StructureSet, "SEG": Segmentation}
+USEFUL_MODALITIES = (*MODALITIES, *_OUTLINES, "REG", "RTPLAN")
 _CONTENT = (
     "ApprovalStatus",
     "StructureSetROISequence",

@@ -15,7 +15,7 @@ from autogtv.dicom.gaps import find_hole
 from autogtv.dicom.pixels import PixelReader, rescaled_slices
 from autogtv.dicom.stack import Stack, corner_of, plane_steps
 from autogtv.dicom.suv import Measures, is_attenuation_corrected, suv_factors
-from autogtv.errors import InputError
+from autogtv.errors import IncompleteError, InputError
 from autogtv.files import file_digest, text_digest
 from autogtv.geometry import Array, Volume
 from autogtv.plan import AIR_HU, Modality
@@ -110,13 +110,13 @@ class Series(Part):
             else:
                 kept.append(number)
         if len(kept) < 2:
-            raise InputError(f"{self} has only one slice. Export the whole series.")
+            raise IncompleteError(f"{self} has only one slice. Export the whole series.")
         frames = tuple(self.found[number] for number in kept)
         with reading(self.path):
             hole = find_hole(frames, depths[kept])
         if hole is not None:
             low, high = (corner_of(frames[n])[np.abs(normal).argmax()] for n in (hole, hole + 1))
-            raise InputError(
+            raise IncompleteError(
                 f"a slice of {self} is missing: there is a gap of {abs(high - low):.4g} mm between "
                 f"{low:.1f} and {high:.1f} mm. Export the series again."
             )

@@ -1,7 +1,7 @@
 """Which series serve as the channels, and which one is contoured. Nothing here guesses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -9,7 +9,7 @@ from typing import TypeVar
 from autogtv.dicom.outlines import Outlines
 from autogtv.dicom.patient import Patient
 from autogtv.dicom.series import Part, Series
-from autogtv.errors import InputError
+from autogtv.errors import IncompleteError, InputError
 from autogtv.io.datasets import some
 from autogtv.plan import Modality
 
@@ -35,10 +35,14 @@ def matches(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Chooser:
-    """``wishes`` are what --series gave: ``PATTERN`` breaks ties, ``CHANNEL=PATTERN`` must hold."""
+    """``wishes`` are what --series gave: ``PATTERN`` breaks ties, ``CHANNEL=PATTERN`` must hold.
+
+    ``favoured`` are groups of series UIDs. The first that has a candidate shuts the others out.
+    """
 
     patient: Patient
     wishes: Sequence[str] = ()
+    favoured: Sequence[Collection[str]] = ()
 
     def one(self, parts: Sequence[PartT], role: str) -> PartT:
         parts = self.wished(parts)
@@ -82,12 +86,14 @@ class Chooser:
         if not patterns and channel.modality == "MR" and words:
             fitting = [s for s in fitting if _variants(s.description) <= _variants(channel.name)]
         if usable := [series for series in fitting if series.is_usable]:
-            return self.wished(usable)
+            wished = self.wished(usable)
+            groups = ([s for s in wished if s.series_uid in uids] for uids in self.favoured)
+            return next(filter(None, groups), wished)
         if fitting:
-            raise InputError(f"{fitting[0]} is not attenuation-corrected. Export one that is.")
+            raise IncompleteError(f"{fitting[0]} is not attenuation-corrected. Export one that is.")
         advice = f" If one is it, give --series {channel.name}=DESCRIPTION." * bool(found)
         there = some(self.patient.series) or "no image series"
-        raise InputError(f"there is no {channel.name} series. Found: {there}.{advice}")
+        raise IncompleteError(f"there is no {channel.name} series. Found: {there}.{advice}")
 
     def channels(self, wanted: Sequence[Wanted], grid: Series) -> list[Series]:
         chosen = []

@@ -5,6 +5,7 @@ Importing and predicting both come through here, so a model meets what it was tr
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from autogtv.console import log
 from autogtv.dicom.patient import check_one_person
 from autogtv.dicom.series import Part, Series
 from autogtv.dicom.suv import Measures
-from autogtv.errors import InputError
+from autogtv.errors import IncompleteError, InputError
 from autogtv.files import text_digest
 from autogtv.geometry import Box, Grid, Volume, floats
 from autogtv.intake.choosing import Chooser
@@ -25,6 +26,7 @@ STILL = Motion(np.eye(4))
 BENT_VOXEL_MM = 2.5
 SAME_MOTION_MM = 0.1
 MAX_PROBES = 2000
+MAX_DAYS_APART = 60
 STEPS_PER_SUV = 2**13
 MAX_SHARE_OUTSIDE = 0.01
 MAX_TYPICAL_SUV = 8.0
@@ -103,6 +105,9 @@ class Scan:
         for alignment in self.alignments.values():
             for doubt in alignment.doubts:
                 yield f"the registration ({alignment.method}) is doubtful: {doubt}"
+        for series in self.channels:
+            if (days := _days_between(series.date, self.grid_series.date)) > MAX_DAYS_APART:
+                yield f"the {series.modality} was taken {days} days apart from the contoured series"
         if box := Box.around(labels.array):
             voxels = np.argwhere(labels.array[box.slices]) + box.start
             points = labels.grid.to_patient(voxels[:: 1 + len(voxels) // MAX_PROBES])
@@ -138,7 +143,7 @@ class Scan:
         stated = self._stated_motion(series)
         fixed, moving = (self.chooser.anatomy_beside(s) for s in (self.grid_series, series))
         if stated is None and not (fixed and moving):
-            raise InputError(
+            raise IncompleteError(
                 f"{series} and {self.grid_series} have different frames of reference, and nothing "
                 "links them. Export the PET's own CT too, or the registration (REG)."
             )
@@ -166,3 +171,10 @@ class Scan:
 
 def _outside(series: Series) -> float:
     return AIR_HU if series.modality == "CT" else 0.0
+
+
+def _days_between(first: str, second: str) -> int:
+    try:
+        return abs((date.fromisoformat(first) - date.fromisoformat(second)).days)
+    except ValueError:  # Anonymisers blank dates.
+        return 0

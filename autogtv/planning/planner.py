@@ -14,7 +14,7 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import as_xyz
 from autogtv.hardware import Hardware
 from autogtv.machine import GB
-from autogtv.plan import Estimate, Optimizer, Plan
+from autogtv.plan import Estimate, Loss, Optimizer, Plan
 from autogtv.planning.anatomy import Anatomy, measure_anatomy
 from autogtv.planning.folds import plan_folds
 from autogtv.planning.normalisation import plan_channel
@@ -170,7 +170,7 @@ def draft_plan(request: Request) -> Plan:
         "target_share": recipe.target_share,
         "augmentation": augmentation.changed(**given(recipe.augmentation)),
         "optimizer": optimizer.changed(**given(recipe.optimizer)),
-        "loss": recipe.loss,
+        "loss": Loss(absent_smoothing=0.01).changed(**given(recipe.loss)),
         "inference": recipe.inference,
         "keep_best_every": max(epoch, steps // MAX_VALIDATIONS) if recipe.keep_best else None,
         "ranges": training_ranges(fingerprint),

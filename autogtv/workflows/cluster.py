@@ -14,9 +14,11 @@ from autogtv.console import log
 from autogtv.errors import InputError
 from autogtv.extras import require_extra
 from autogtv.machine import usable_cores
+from autogtv.team import ALONE
 from autogtv.workflows.models import find_model
 from autogtv.workflows.prediction import predict
 from autogtv.workflows.projects import current_data, open_project
+from autogtv.workflows.starting import derived_plan
 from autogtv.workflows.training import choose_folds, train
 from autogtv.workspace import Workspace
 
@@ -57,12 +59,20 @@ def submit_training(
     """
     space = Workspace.at(os.path.abspath(Workspace.at(workspace).path))
     project = open_project(space, dataset)
-    plan = project.load_plan(configuration)
-    folds = choose_folds(plan, fold, current_data(project)[1])
+    starts = {name: options.pop(name, None) for name in ("extend", "pretrained")}
+    plan = derived_plan(space, project, project.load_plan(configuration), fold, ALONE, **starts)
+    folds = choose_folds(project, plan, fold, current_data(project)[1])
     options |= {"dataset": project.name, "workspace": space.path}
     works = [partial(train, plan.name, name, **options) for name in folds]
     minutes = ceil(plan.estimate.fold_seconds / 60 * SPARE_TIME) + SPARE_MINUTES
-    jobs = _submit(works, space, options.get("device") or plan.device, minutes, slurm_options)
+    jobs = _submit(
+        works,
+        space,
+        options.get("device") or plan.device,
+        minutes,
+        slurm_options,
+        options.get("gpus", 1),
+    )
     log.info(f"Next: {space.command('status', project=project)}")
     return jobs
 
@@ -86,6 +96,7 @@ def _submit(
     device: str,
     minutes: int,
     options: Sequence[str],
+    gpus: int = 1,
 ) -> list[Any]:
     require_extra("slurm")
     import submitit
@@ -96,8 +107,8 @@ def _submit(
         raise InputError("--slurm needs Slurm's sbatch and srun, which this machine lacks.")
     on_gpu = device.startswith("cuda")
     settings: dict[str, Any] = {"job-name": "autogtv", "time": minutes, "requeue": True}
-    settings["cpus-per-task"] = CORES_BESIDE_A_GPU if on_gpu else usable_cores()
-    settings |= {"gpus-per-node": 1} if on_gpu else {}
+    settings["cpus-per-task"] = CORES_BESIDE_A_GPU * gpus if on_gpu else usable_cores()
+    settings |= {"gpus-per-node": gpus} if on_gpu else {}
     for option in options:
         name, sign, value = option.lstrip("-").partition("=")
         settings[name] = value if sign else True

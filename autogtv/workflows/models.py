@@ -11,6 +11,7 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.model_folder import ModelFolder, Validation
 from autogtv.plan import Plan
 from autogtv.selection import Selection
+from autogtv.stored_models import Member, open_model
 from autogtv.workflows.projects import open_project
 from autogtv.workflows.summaries import score_text
 from autogtv.workspace import Project, Workspace
@@ -61,6 +62,10 @@ def score_caveats(models: Sequence[Model]) -> list[str]:
             caveats.append(
                 f"{name} kept its best weights on its validation cases, so it scores high on them."
             )
+        if model.plan.starts_from.startswith("pretrained/"):
+            caveats.append(
+                f"{name} is fine-tuned, and scores high on any patient that its source saw."
+            )
         if not all(fold.is_validated(model.plan.inference) for fold in folds):
             caveats.append(
                 f"{name} was validated before its inference was edited; 'train' validates it again."
@@ -100,6 +105,16 @@ def find_model(
     return best_model(models).folder.path
 
 
+def pretrained_member(path: str | Path) -> Member:
+    """Of a model, or of the best in a workspace or in one data set's part of it."""
+    path = Path(path).expanduser()
+    if Workspace(path).state_file.exists():
+        path = find_model(workspace=path)
+    elif Project(path).fingerprint_file.exists():
+        path = find_model(dataset=path.name, workspace=path.parent)
+    return open_model(path).members[0]
+
+
 def nothing_trained(space: Workspace, project: Project, configuration: str | None) -> InputError:
     names = [configuration] if configuration else project.configurations()
     names = [project.load_plan(name).name for name in names]
@@ -127,4 +142,9 @@ def best_model(models: list[Model]) -> Model:
     }
     listed = ", ".join(f"{name} {score_text(mean)}" for name, mean in means.items())
     log.info(f"Validation Dice on {'the same' if shared else 'different'} cases: {listed}.")
-    return max(models, key=lambda model: means[model.plan.name] or 0)
+    # With no scores to go by, a run that was extended beats the one that it went on from.
+    extended = {model.plan.starts_from for model in models}
+    return max(
+        models,
+        key=lambda m: (means[m.plan.name] or 0, f"models/{m.folder.path.name}" not in extended),
+    )

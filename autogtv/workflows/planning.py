@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -29,8 +28,9 @@ from autogtv.planning.recipes import DEFAULT_RECIPES, Recipe, load_recipe
 from autogtv.planning.tuning import channels_like, tuning_recipe
 from autogtv.preprocessing.cache import CaseCache
 from autogtv.preprocessing.units import modality_from_name
-from autogtv.stored_models import Member, open_model
+from autogtv.stored_models import Member
 from autogtv.workflows.measuring import Meter
+from autogtv.workflows.models import pretrained_member
 from autogtv.workflows.summaries import aligned, fingerprint_rows, plan_rows
 from autogtv.workspace import Project, State, Workspace
 
@@ -70,7 +70,7 @@ class Options:
         named = [planners] if isinstance(planners, str | Path) else planners
         if named and pretrained:
             raise InputError("a pretrained model brings its own network, so give no --planner.")
-        source = open_model(Path(pretrained).expanduser()).members[0] if pretrained else None
+        source = pretrained_member(pretrained) if pretrained else None
         recipes = (
             [tuning_recipe(source.plan)]
             if source
@@ -161,13 +161,22 @@ class Survey:
         weights = transferred(
             model_from(source.plan, content, name).state_dict(), source.plan, plan
         )
-        digest = text_digest(sha256(content).hexdigest(), plan.targets, plan.seed)
-        place = f"pretrained/{digest}.safetensors"
+        place = (
+            f"pretrained/{source.first_digest}-{text_digest(plan.targets, plan.seed)}.safetensors"
+        )
         save_tensors(self.workspace.project(self.data.name).path / place, weights)
         kept = dict.fromkeys(
             ("spacing", "patch_size", "topology", "width"),
             f"as in {source.plan.name} of {source.plan.dataset}",
         )
+        if source.plan.dataset == plan.dataset or source.plan.data_digest == plan.data_digest:
+            if self.fingerprint.held_out:
+                raise InputError(
+                    f"the model was trained on {plan.dataset}, and may have seen the held-out "
+                    "patients. Give --holdout none, or train from scratch."
+                )
+            kept["folds"] = "the model was trained on this data set, so no fold could validate it"
+            plan = plan.changed(folds=())
         return plan.changed(starts_from=place, reasons=plan.reasons | kept)
 
     def _plan_one(self, recipe: Recipe, seconds: float, further_cases: int) -> Plan:

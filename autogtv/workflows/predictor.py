@@ -198,4 +198,5 @@ def _with_settings(plan: Plan, mirror: bool, tile_step: float | None) -> Plan:
         "tile_step": plan.inference.tile_step if tile_step is None else tile_step,
         "mirror_axes": plan.inference.mirror_axes * mirror,
     }
-    return plan.changed(inference=validate(Inference, settings, "the prediction"))
+    coarse = plan.coarse and _with_settings(plan.coarse, mirror, tile_step)
+    return plan.changed(inference=validate(Inference, settings, "the prediction"), coarse=coarse)

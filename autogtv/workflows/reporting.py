@@ -34,6 +34,7 @@ from autogtv.workspace import Project, Workspace
 
 SELECTED = "(selected)"
 OUT_OF_FOLD = "Each case is contoured by the fold that did not train on it."
+TUNED = " A fine-tuned model may have, through its source."
 HELD_OUT = "No model has seen these patients. Each is contoured by the mean of the folds."
 
 
@@ -98,7 +99,11 @@ def write_report(
     patients = fingerprint.patients + fingerprint.held_out_patients
     tested_results, validated = _score(data, cases, held_out), _score(data, cases, out_of_fold)
     for title, note, results in (
-        ("Held-out test", HELD_OUT, tested_results),
+        (
+            "Held-out test",
+            HELD_OUT + TUNED * any(p.starts_from.startswith("pretrained/") for p in plans),
+            tested_results,
+        ),
         ("Cross-validation", " ".join([OUT_OF_FOLD, *caveats]), validated),
     ):
         if results:

@@ -7,7 +7,7 @@ from math import ceil
 from pathlib import Path
 
 from autogtv.console import log
-from autogtv.devices import devices_for_folds
+from autogtv.devices import devices_for_folds, release_memory
 from autogtv.documents import Document
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
@@ -63,6 +63,7 @@ def run(
     folder, devices = locate(dataset, space), devices_for_folds(device)
     project = space.project(folder.name)
     recipes = [recipe.model_dump_json(exclude_unset=True) for recipe in options.recipes]
+    source = options.pretrained and options.pretrained.first_digest
     request = text_digest(
         folder, recipes, list(channels), holdout, device, memory_gb, seed, incomplete
     )
@@ -80,6 +81,7 @@ def run(
     # Fold by fold, so that whenever it stops the configurations can be compared.
     jobs = [(name, fold) for fold in schedule.folds for name in schedule.configurations]
     if len(devices) > 1:
+        release_memory()  # Timing the plans took as much as training will.
         place = "-d", project.name, "--workspace", str(space.path)
         run_side_by_side([("train", *job, *place) for job in jobs], devices)
     else:
@@ -128,6 +130,7 @@ def _plan_run(
             f"budget is {format_duration(total)}. Raise it, or use a recipe without fixed steps."
         )
     rounds = max(1, min(share.folds, int(most // max(one_fold, 1))))
+    folds = min(len(plan.folds) for plan in plans.values())
     count = min(rounds * lanes, max(folds, 1))
     log.info(
         f"\nTraining {count} fold(s) of {', '.join(plans)}: about "

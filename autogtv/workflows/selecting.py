@@ -99,7 +99,10 @@ class _Scorer:
         wanted = set(cases)
         self.files = {case.name: case.label_file for case in data.cases if case.name in wanted}
         self.folds = {model.plan.name: model.folder.validated_cases() for model in models}
-        groups = ([name for name in group if name in wanted] for group in fingerprint.patients)
+        scored = {name for name in cases if len(data.not_contoured(name)) < len(data.targets)}
+        if not scored:
+            raise InputError("no validation case has a contoured target to choose by.")
+        groups = ([name for name in group if name in scored] for group in fingerprint.patients)
         self.patients = [group for group in groups if group]
         self.cases = cases
 
@@ -140,5 +143,5 @@ class _Scorer:
         ]
         scores = list(
             dice_scores(truth.array, labels.array, known, ignore=self.data.ignore).values()
-        ) or [None]
+        ) or [np.nan]
         return float(np.mean([1.0 if score is None else score for score in scores])), int(lost)

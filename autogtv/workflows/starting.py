@@ -12,6 +12,7 @@ from autogtv.networks.weights import load_tensors
 from autogtv.plan import Plan
 from autogtv.planning.tuning import extended
 from autogtv.team import Team
+from autogtv.workflows.models import pretrained_member
 from autogtv.workspace import Project, Workspace
 
 
@@ -19,6 +20,7 @@ def derived_plan(
     space: Workspace,
     project: Project,
     plan: Plan,
+    fold: int | str | None,
     team: Team,
     *,
     extend: str | float | None,
@@ -33,12 +35,25 @@ def derived_plan(
         return _tuned(space, project, plan, pretrained)
     if extend is None:
         return plan
-    if not project.model(plan).finished_folds():
-        raise InputError(f"no fold of {plan.name} has finished, so there is nothing to extend.")
+    finished = project.model(plan).finished_folds()
+    if not finished or str(fold).lower() not in (*finished, "none"):
+        raise InputError(
+            f"only a finished fold of {plan.name} can be extended, and those are: "
+            f"{', '.join(finished) or 'none'}. Train that fold first."
+        )
     longer = extended(plan, project.model(plan).path.name, parse_budget(extend))
     if team.leads:
         project.save_plan(longer)
     return longer
+
+
+def has_start(project: Project, plan: Plan, fold: str) -> bool:
+    """False for a fold of an extension that the earlier run has not finished."""
+    source = project.path / plan.starts_from
+    return (
+        not plan.starts_from.startswith("models/")
+        or ModelFolder(source).fold(fold).weights.exists()
+    )
 
 
 def first_weights(project: Project, plan: Plan, fold: str) -> dict[str, Tensor] | None:
@@ -57,6 +72,12 @@ def first_weights(project: Project, plan: Plan, fold: str) -> dict[str, Tensor] 
 def _tuned(space: Workspace, project: Project, plan: Plan, pretrained: str | Path) -> Plan:
     from autogtv.workflows.planning import plan_dataset  # Plain training does not wait for it.
 
+    # Planning again would time the step again, and a new number of steps is another model.
+    origin = f"pretrained/{pretrained_member(pretrained).first_digest}"
+    for known in map(project.load_plan, project.configurations()):
+        asked = [(p.data_digest, p.seed, p.estimate.budget_seconds) for p in (known, plan)]
+        if known.starts_from.startswith(origin) and asked[0] == asked[1]:
+            return known
     planned = plan_dataset(
         Fingerprint.load(project.fingerprint_file).folder,
         budget=plan.estimate.budget_seconds or None,

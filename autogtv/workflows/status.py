@@ -1,5 +1,6 @@
 """``autogtv status``."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from autogtv.console import log
 from autogtv.errors import InputError
 from autogtv.fingerprint import Fingerprint
 from autogtv.model_folder import ALL_CASES, FoldFolder
+from autogtv.node.records import NodeFolder
 from autogtv.plan import Plan
 from autogtv.workflows.models import current_selection, trained_models
 from autogtv.workflows.projects import current_data, open_project
@@ -18,21 +20,36 @@ DONE, NOT_STARTED = "done", "-"
 
 @dataclass(frozen=True)
 class Status:
-    """``folds`` gives, by configuration and fold, ``done``, ``-`` or how far training has come."""
+    """``folds`` gives, by configuration and fold, ``done``, ``-`` or how far training has come.
+
+    ``node`` has, for each patient on a DICOM node, the job's name, the ID, the stage and why.
+    """
 
     folds: dict[str, dict[str, str]]
     selected: tuple[str, ...]
     report: Path | None
     next_command: str
+    node: list[tuple[str, str, str, str]]
 
 
 def status(*, dataset: str | Path | None = None, workspace: str | Path | None = None) -> Status:
     """What is done, and what to run next."""
     space = Workspace.at(workspace)
+    served = NodeFolder.of(space.path)
+    node = served.overview()
+    if served.path.exists():
+        stages = Counter(stage for _, _, stage, _ in node)
+        log.info(
+            f"DICOM node: {', '.join(f'{n} {stage}' for stage, n in stages.items()) or 'empty'}"
+        )
+        if node:
+            log.info(aligned([("job", "patient ID", "stage", "why"), *node]))
+        if dataset is None and not space.state_file.exists():
+            return Status({}, (), None, "", node)
     if dataset is None and not space.state_file.exists():
         first = space.command("plan", "DATASET")
         log.info(f"Nothing is planned in {space.path}.\nNext: {first}")
-        return Status({}, (), None, first)
+        return Status({}, (), None, first, node)
     project = open_project(space, dataset)
     fingerprint = Fingerprint.load(project.fingerprint_file)
     plans = [project.load_plan(name) for name in project.configurations()]
@@ -64,7 +81,7 @@ def status(*, dataset: str | Path | None = None, workspace: str | Path | None = 
     words = _next_words(space, project, current, selected=selected, reported=fresh)
     following = space.command(*words, project=None if words[0] == "plan" else project)
     log.info(f"Next: {following}")
-    return Status(folds, chosen, report, following)
+    return Status(folds, chosen, report, following, node)
 
 
 def _fold_states(project: Project, plan: Plan) -> dict[str, str]:

@@ -22,7 +22,7 @@ from autogtv.team import Team, joined
 from autogtv.training.trainer import Setting, train_fold
 from autogtv.workflows.launching import run_on_ranks
 from autogtv.workflows.projects import current_data, open_project
-from autogtv.workflows.starting import derived_plan, first_weights
+from autogtv.workflows.starting import derived_plan, first_weights, has_start
 from autogtv.workflows.summaries import validation_text
 from autogtv.workflows.validation import prepared_dice, validate_fold
 from autogtv.workspace import Project, Workspace
@@ -62,6 +62,8 @@ def train(
     plan = project.load_plan(configuration)
     if (workers or 0) < 0 or gpus < 1:
         raise InputError("--workers cannot be below 0, or -num_gpus below 1.")
+    if gpus > 1 and ":" in (device or ""):
+        raise InputError("-num_gpus takes the first GPUs. Choose others with CUDA_VISIBLE_DEVICES.")
     if tensorboard:
         require_extra("tensorboard")
     data, fingerprint = current_data(project)
@@ -70,8 +72,8 @@ def train(
     if not plan.device.startswith(where.type):
         log.warning(f"the steps were planned for {plan.device}; on {where} they take another time.")
     with joined(where) as (team, where):
-        plan = derived_plan(space, project, plan, team, extend=extend, pretrained=pretrained)
-        folds, model = choose_folds(plan, fold, fingerprint), project.model(plan)
+        plan = derived_plan(space, project, plan, fold, team, extend=extend, pretrained=pretrained)
+        folds, model = choose_folds(project, plan, fold, fingerprint), project.model(plan)
         if gpus > 1 and team.size == 1:
             Team(size=gpus).part(plan.batch_size)
             words = ["train", plan.name, *[str(fold)] * (fold is not None), "--device", where.type]
@@ -98,7 +100,7 @@ def train(
 
 
 def choose_folds(
-    plan: Plan, wanted: int | str | None, fingerprint: Fingerprint
+    project: Project, plan: Plan, wanted: int | str | None, fingerprint: Fingerprint
 ) -> dict[str, Fold[str]]:
     names = tuple(case.name for case in fingerprint.cases)
     if any(place >= len(names) for fold in plan.folds for place in fold.train + fold.val):
@@ -111,7 +113,8 @@ def choose_folds(
     }
     everything = {ALL_CASES: Fold[str](train=names, val=())}
     if wanted is None:
-        return numbered or everything
+        chosen = {name: fold for name, fold in numbered.items() if has_start(project, plan, name)}
+        return chosen or everything
     folds, name = numbered | everything, str(wanted).lower()
     if name not in folds:
         raise InputError(f"{plan.name} has no fold {wanted}. It has {', '.join(folds)}.")

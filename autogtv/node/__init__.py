@@ -1,0 +1,1 @@
+"""The DICOM node: receiving, keeping and sending. Contouring is passed in."""
