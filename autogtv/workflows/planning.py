@@ -5,10 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-
 from autogtv.console import log
-from autogtv.devices import resolve_device
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
 from autogtv.files import text_digest
@@ -24,13 +21,12 @@ from autogtv.planning.cascade import CASCADE_RECIPE, cascade_of, needs_cascade, 
 from autogtv.planning.defaults import default_budget, recommend
 from autogtv.planning.fingerprinting import cases_at_once, take_fingerprint
 from autogtv.planning.planner import Request, draft_plan
-from autogtv.planning.recipes import DEFAULT_RECIPES, Recipe, load_recipe
-from autogtv.planning.tuning import channels_like, tuning_recipe
+from autogtv.planning.recipes import Recipe, load_recipe
+from autogtv.planning.tuning import channels_like
 from autogtv.preprocessing.cache import CaseCache
-from autogtv.preprocessing.units import modality_from_name
 from autogtv.stored_models import Member
 from autogtv.workflows.measuring import Meter
-from autogtv.workflows.models import pretrained_member
+from autogtv.workflows.planning_options import Options, channel_numbers, target_names
 from autogtv.workflows.summaries import aligned, fingerprint_rows, plan_rows
 from autogtv.workspace import Project, State, Workspace
 
@@ -40,49 +36,6 @@ class Planned:
     fingerprint: Fingerprint
     plans: dict[str, Plan]
     recommended: str
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user asked of planning, checked before any image is read."""
-
-    recipes: list[Recipe]
-    channels: Sequence[str]
-    holdout: str | None
-    device: torch.device
-    memory_gb: float | None
-    seed: int
-    incomplete: Sequence[str] | None
-    pretrained: Member | None
-
-    @classmethod
-    def of(
-        cls,
-        planners: Sequence[str | Path],
-        channels: Sequence[str],
-        holdout: str | None,
-        device: str | None,
-        memory_gb: float | None,
-        seed: int,
-        incomplete: Sequence[str] | None,
-        pretrained: str | Path | None,
-    ) -> "Options":
-        named = [planners] if isinstance(planners, str | Path) else planners
-        if named and pretrained:
-            raise InputError("a pretrained model brings its own network, so give no --planner.")
-        source = pretrained_member(pretrained) if pretrained else None
-        recipes = (
-            [tuning_recipe(source.plan)]
-            if source
-            else [*map(load_recipe, named or DEFAULT_RECIPES)]
-        )
-        if len({recipe.name for recipe in recipes}) < len(recipes):
-            raise InputError("two planners have the same name. Rename one of the files.")
-        if memory_gb is not None and not memory_gb > 0:
-            raise InputError("--memory must be above 0 GB.")
-        return cls(
-            recipes, channels, holdout, resolve_device(device), memory_gb, seed, incomplete, source
-        )
 
 
 @dataclass(frozen=True)
@@ -250,14 +203,14 @@ def survey_dataset(
             f"{project.path} would lie in the data set's folder, which is only read. Run autogtv "
             "from another folder, or give --workspace."
         )
-    channels = _channel_numbers(data, options.channels)
+    channels = channel_numbers(data, options.channels)
     holdout, drawn, earlier = options.holdout or "", [], _earlier_fingerprint(project)
     # Test patients stay out of training until the user asks for others.
     if earlier and options.holdout in (None, earlier.holdout):
         holdout, drawn = earlier.holdout, [case.name for case in earlier.held_out]
     log.info(f"Checking {data.folder}")
     kept = [t.name for t in data.targets if earlier and t.name in earlier.incomplete]
-    incomplete = kept if options.incomplete is None else _target_names(data, options.incomplete)
+    incomplete = kept if options.incomplete is None else target_names(data, options.incomplete)
     fingerprint = take_fingerprint(data, holdout, drawn, incomplete)
     log.info(aligned(fingerprint_rows(fingerprint)))
     if lacking := [t.name for t in fingerprint.target_summaries if 0 < t.frequency < 1]:
@@ -273,30 +226,6 @@ def _earlier_fingerprint(project: Project) -> Fingerprint | None:
     with suppress(InputError, FileNotFoundError):  # Planning again is how a damaged one is mended.
         return Fingerprint.load(project.fingerprint_file)
     return None
-
-
-def _target_names(dataset: Dataset, wanted: Sequence[str]) -> list[str]:
-    names = [target.name for target in dataset.targets]
-    typed = {word.strip().casefold() for word in ([wanted] if isinstance(wanted, str) else wanted)}
-    if unknown := typed - {"all", "none", *map(str.casefold, names)}:
-        raise InputError(f"{min(unknown)!r} is not a target. Give all, none, or {some(names, 20)}.")
-    return [name for name in names if typed & {"all", name.casefold()}]
-
-
-def _channel_numbers(dataset: Dataset, wanted: Sequence[str]) -> list[int]:
-    """By name, by number, or by modality: ``PET`` finds a channel named ``SUV``."""
-    names = dict(enumerate(dataset.channels))
-    numbers = set()
-    for word in [wanted] if isinstance(wanted, str) else wanted:
-        word, modality = word.strip(), modality_from_name(word)
-        found = [n for n, name in names.items() if word.lower() in (name.lower(), str(n))]
-        if not found and modality in ("CT", "PET"):
-            found = [n for n, name in names.items() if modality_from_name(name) == modality]
-        if len(found) != 1:
-            listed = ", ".join(f"{number} ({name})" for number, name in names.items())
-            raise InputError(f"{word!r} does not name one channel of {dataset.name}: {listed}.")
-        numbers.add(found[0])
-    return sorted(numbers or names)
 
 
 def _save_plans(project: Project, plans: Sequence[Plan]) -> None:

@@ -18,7 +18,8 @@ from autogtv.planning.defaults import default_budget, recommend, share_budget
 from autogtv.planning.folds import plan_folds
 from autogtv.workflows.launching import run_side_by_side
 from autogtv.workflows.models import current_selection, trained_models
-from autogtv.workflows.planning import Options, Survey, locate, survey_dataset
+from autogtv.workflows.planning import Survey, locate, survey_dataset
+from autogtv.workflows.planning_options import Options
 from autogtv.workflows.projects import current_data
 from autogtv.workflows.reporting import write_report
 from autogtv.workflows.selecting import select
@@ -65,7 +66,7 @@ def run(
     recipes = [recipe.model_dump_json(exclude_unset=True) for recipe in options.recipes]
     source = options.pretrained and options.pretrained.first_digest
     request = text_digest(
-        folder, recipes, list(channels), holdout, device, memory_gb, seed, incomplete
+        folder, recipes, list(channels), holdout, device, memory_gb, seed, incomplete, source
     )
     schedule = _earlier_schedule(project, request, total)
     if schedule:
