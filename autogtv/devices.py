@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import torch
 
-from autogtv.errors import AutogtvError, InputError
+from autogtv.errors import InputError, OutOfMemoryError
 from autogtv.plan import Precision
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -91,6 +91,6 @@ def explaining_memory(device: torch.device, way_out: str) -> Iterator[None]:
     except RuntimeError as error:
         if not any(words in str(error) for words in ("out of memory", "allocate memory")):
             raise
-        raise AutogtvError(
+        raise OutOfMemoryError(
             f"{device} ran out of memory. Close other programs that use it, or {way_out}."
         ) from error

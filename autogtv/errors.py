@@ -16,6 +16,10 @@ class IncompleteError(InputError):
     """Something is missing that may yet come."""
 
 
+class OutOfMemoryError(AutogtvError):
+    """A device had too little left, which may pass."""
+
+
 class TrainingError(AutogtvError):
     """Training could not go on."""
 

@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -162,7 +163,7 @@ def test_folders_in_and_out_a_bad_study_and_a_patient_who_returns(serve, caplog)
     serve(port=None, watch="in", to_folder="in/results")
     wait_until(lambda: stages() == {"../bad": "failed", "named": "failed", "good": "done"})
     logged = " ".join(record.message for record in caplog.records if record.module != "status")
-    assert ("PROPCPS" in logged, "'..._neck'" in logged) == (True, True)
+    assert "PROPCPS" in "".join(row[3] for row in autogtv.status().node)
     assert not any(word in logged.lower() for word in ("phantom", "good"))
     shutil.copytree("in/53/ct", "later")
     edit(Path("later").iterdir(), SeriesInstanceUID=named(2))
@@ -172,7 +173,8 @@ def test_folders_in_and_out_a_bad_study_and_a_patient_who_returns(serve, caplog)
 
 
 @needs_dcmtk
-def test_the_disk_is_capped_and_finished_studies_are_deleted(serve):
+def test_the_disk_is_capped_and_finished_studies_are_deleted(serve, monkeypatch):
+    monkeypatch.setattr("autogtv.workflows.serving.SETTLED_IN_QUIET_PERIODS", 1)
     for number in range(3):
         export(f"P{number}", 50 + number)
     size = sum(path.stat().st_size for path in Path("export/50").rglob("*.dcm"))
@@ -180,7 +182,7 @@ def test_the_disk_is_capped_and_finished_studies_are_deleted(serve):
     for number in range(2):
         assert send(port, f"export/{50 + number}").wait() == 0
         wait_until(lambda number=number: stages() == {f"P{number}": "done"})
-    wait_until(lambda: stages() == {})
+    wait_until(lambda: stages() == {} and not list(NODE.glob("jobs/*")))
     assert (len(arrived()), len(list(NODE.glob("audit/*"))), list(NODE.glob("jobs/*"))) == (
         2,
         2,
@@ -233,8 +235,38 @@ def test_tls_both_ways(serve, ending):
     ending(receive(there, ARRIVALS, *secure))
     files = {"tls_certificate": "cert.pem", "tls_key": "key.pem", "tls_authority": "cert.pem"}
     port = serve(to=f"TPS@127.0.0.1:{there}", to_folder=None, **files)
+    idle = socket.create_connection(("127.0.0.1", port))
     assert send(port, "export").wait() != 0
     assert send(port, "export", options=("+tla", "+cf", "cert.pem")).wait() != 0
     assert send(port, "export", options=secure).wait() == 0
+    idle.close()
     wait_until(lambda: stages() == {"P1": "done"})
     assert [d.PatientID for d in arrived()] == ["P1"]
+
+
+@needs_dcmtk
+def test_each_result_is_redone_when_its_pet_grows_past_a_silent_destination(serve):
+    export()
+    shutil.copytree("export/50/ct", "later")
+    edit(Path("later").iterdir(), SeriesInstanceUID=named(2))
+    pet = sorted(Path("export/50/pet").iterdir())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = serve(to=f"MUTE@127.0.0.1:{silent.getsockname()[1]}")
+        for paths, count in ((["export/50/ct", *pet[:10]], 1), (["later"], 2), (pet[10:], 4)):
+            assert send(port, *paths).wait() == 0
+            wait_until(lambda count=count: len(arrived()) == count, 8)
+    assert sum(d.StructureSetDescription.startswith("replaces") for d in arrived()) == 2
+
+
+@needs_dcmtk
+def test_a_cut_image_is_refused_and_a_passing_fault_is_outlived(serve, monkeypatch):
+    export()
+    edit([shutil.copy("export/50/ct/CT0003.dcm", "cut.dcm")], PixelData=bytes(64))
+    monkeypatch.setattr("autogtv.workflows.node_work.RETRY_SECONDS", 0.5)
+    port = serve()
+    (NODE / "outbox").touch()
+    assert send(port, "export").wait() == 0
+    assert send(port, "cut.dcm").wait() != 0
+    wait_until(lambda: stages() == {"P1": "waiting"})
+    (NODE / "outbox").unlink()
+    wait_until(lambda: len(arrived()) == 1)

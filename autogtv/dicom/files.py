@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom import Dataset, dcmread
 from pydicom.dataelem import RawDataElement
@@ -44,7 +45,7 @@ def parsing(path: object, errors: tuple[type[Exception], ...] = _PARSER_ERRORS) 
         raise InputError(f"{path} cannot be read ({cause}). Export it again.") from error
 
 
-def read_file(path: Path, *, pixels: bool = False) -> Dataset:
+def read_file(path: Path | BinaryIO, *, pixels: bool = False) -> Dataset:
     with reading(path):
         dataset = dcmread(path, force=True, stop_before_pixels=not pixels)
         last = dataset.get_item(max(dataset.keys()))

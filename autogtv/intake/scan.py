@@ -57,15 +57,19 @@ class Scan:
     def grid(self) -> Grid:
         return self.grid_series.stack.grid
 
-    def digest(self, further: Sequence[Series] = ()) -> str:
-        """Of all that it is made from. The same for a copy of the export in another place."""
+    def parts(self, further: Sequence[Series] = ()) -> list[Part]:
+        """All that it is made from, the contoured series first."""
         series = [self.grid_series, *self.channels, *further]
         parts: list[Part] = [*series]
         if len({part.frame_of_reference for part in series}) > 1:
             parts += self.chooser.wished(self.chooser.patient.registrations)
             parts += filter(None, map(self.chooser.anatomy_beside, series))
-        digests = {part: part.digest for part in set(parts)}
-        return text_digest([digests[part] for part in parts], self.measures)
+        return list(dict.fromkeys(parts))
+
+    def digest(self, further: Sequence[Series] = ()) -> str:
+        """The same for a copy of the export in another place."""
+        order = [series.series_uid for series in self.channels]
+        return text_digest([part.digest for part in self.parts(further)], order, self.measures)
 
     def on_grid(self, series: Series) -> Volume:
         if series is self.grid_series:

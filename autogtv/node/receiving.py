@@ -1,6 +1,10 @@
 """Answering C-ECHO and C-STORE."""
 
+import socket
+import ssl
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from pydicom import uid
@@ -17,6 +21,7 @@ STORED, NO_ROOM, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 CALLER_NOT_KNOWN = 0x01, 0x01, 0x03
 MOST_ASSOCIATIONS = 32
 PDU_BYTES = 2**17
+HANDSHAKE_SECONDS = 10
 # Only those that lose nothing, so that no sender compresses a scan with loss on our account.
 SYNTAXES = [
     *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian),
@@ -34,6 +39,12 @@ def listen(
     spool: Spool, title: str, host: str, port: int, callers: Sequence[Caller], tls: Tls | None
 ) -> Any:
     """Starts the server's threads, and returns it."""
+
+    def on_open(event: Any) -> None:
+        connection = event.assoc.dul.socket.socket
+        without_delay(connection)
+        if tls:
+            _shake_hands(connection)
 
     def on_request(event: Event) -> None:
         requestor = event.assoc.requestor
@@ -64,14 +75,36 @@ def listen(
     for kind in (Verification, *(c.abstract_syntax for c in AllStoragePresentationContexts)):
         entity.add_supported_context(str(kind), SYNTAXES)
     handlers: list[Any] = [
-        (evt.EVT_CONN_OPEN, lambda event: without_delay(event.assoc.dul.socket.socket)),
+        (evt.EVT_CONN_OPEN, on_open),
         (evt.EVT_REQUESTED, on_request),
         (evt.EVT_C_STORE, on_store),
     ]
-    context = tls.context(listening=True) if tls else None
+    context: Any = _LateHandshake(tls.context(listening=True)) if tls else None
     try:
         return entity.start_server((host, port), False, context, handlers)
     except (OSError, OverflowError) as error:
         raise InputError(
             f"cannot listen on {host}:{port}: {error}. Give another --port."
         ) from error
+
+
+@dataclass(frozen=True)
+class _LateHandshake:
+    """pynetdicom would shake hands in the thread that accepts, where one idle caller stops all."""
+
+    context: ssl.SSLContext
+
+    def wrap_socket(self, connection: socket.socket, server_side: bool) -> ssl.SSLSocket:
+        return self.context.wrap_socket(connection, server_side, do_handshake_on_connect=False)
+
+
+def _shake_hands(connection: ssl.SSLSocket) -> None:
+    patience = connection.gettimeout()
+    try:
+        connection.settimeout(HANDSHAKE_SECONDS)
+        connection.do_handshake()
+        connection.settimeout(patience)
+    except OSError:
+        log.warning("refused a caller whose TLS handshake failed.")
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)

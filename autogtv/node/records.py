@@ -1,6 +1,7 @@
 """What a node keeps on disk about its work. ``status`` reads it while the node runs."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +12,15 @@ from autogtv.evaluation.review import Review
 Stage = Literal["receiving", "waiting", "contouring", "done", "failed"]
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
 class Job(Document):
     """One patient's images. ``stamp`` says which of their arrivals the ``stage`` is about.
 
-    ``seen`` counts the slices of each series at the last result, which was made from ``chosen``.
+    ``results`` gives, for each series that was contoured, the series that it was made from.
+    ``seen`` are all that were there when it was last done.
     """
 
     patient_id: str = ""
@@ -22,8 +28,8 @@ class Job(Document):
     stage: Stage = "receiving"
     cause: str = ""
     attempts: int = 0
-    seen: dict[str, int] = {}
-    chosen: tuple[str, ...] = ()
+    seen: tuple[str, ...] = ()
+    results: dict[str, tuple[str, ...]] = {}
 
 
 class Source(Record):
@@ -48,7 +54,7 @@ class Audit(Document):
     file_sha256: str
     review: Review
     delivered: dict[str, str] = {}
-    trouble: str = ""
+    trouble: dict[str, str] = {}
     superseded: bool = False
 
 
@@ -90,15 +96,25 @@ class NodeFolder:
         except (FileNotFoundError, InputError):  # The images are what counts.
             return Job()
 
+    def audit(self, result: str) -> Audit | None:
+        """None also if it is damaged, so that the result is made again."""
+        try:
+            return Audit.load(self.audit_file(result))
+        except (FileNotFoundError, InputError):
+            return None
+
     def undelivered(self) -> dict[str, Audit]:
         """By result, oldest first. A file counts once its audit record is there."""
         results = (path.stem for path in self.path.glob("outbox/[!.]*.dcm"))
-        found = {r: Audit.load(self.audit_file(r)) for r in results if self.audit_file(r).exists()}
+        found = {result: audit for result in results if (audit := self.audit(result))}
         return dict(sorted(found.items(), key=lambda pair: pair[1].made))
 
     def overview(self) -> list[tuple[str, str, str, str]]:
         """For each job: its name, the patient's ID, its stage and why."""
-        unsent, rows = {audit.job: audit for audit in self.undelivered().values()}, []
+        unsent, rows = (
+            {a.job: "; ".join(a.trouble.values()) for a in self.undelivered().values()},
+            [],
+        )
         for name in sorted(self.jobs(), key=self.stamp):
             job = self.job(name)
             stage: str
@@ -106,7 +122,13 @@ class NodeFolder:
                 (job.stage, job.cause) if job.stamp == self.stamp(name) else ("receiving", "")
             )
             if stage == "done" and name in unsent:
-                stage, cause = "sending", unsent[name].trouble
+                stage, cause = "sending", unsent[name]
             unsent.pop(name, None)
             rows.append((name, job.patient_id, stage, cause))
-        return rows + [(name, "", "sending", audit.trouble) for name, audit in unsent.items()]
+        for path in self.path.glob("outbox/[!.]*.dcm"):
+            record = self.audit_file(path.stem)
+            if record.exists() and self.audit(path.stem) is None:
+                rows.append(
+                    (path.stem, "", "failed", f"{record} is damaged. Send the study again.")
+                )
+        return rows + [(name, "", "sending", cause) for name, cause in unsent.items()]

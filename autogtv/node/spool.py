@@ -10,32 +10,25 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
-from pydicom import dcmread
+from pydicom.pixels.utils import get_expected_length
 
 from autogtv.console import log
 from autogtv.dicom.export import patient_key
-from autogtv.dicom.files import reading, text
+from autogtv.dicom.files import read_file, reading, text
 from autogtv.dicom.outlines import MAKER
 from autogtv.dicom.patient import USEFUL_MODALITIES
 from autogtv.errors import InputError
 from autogtv.files import sync_folder, text_digest, write_text
 from autogtv.node.records import NodeFolder
 
-_HEADER = [
-    "PatientID",
-    "StudyInstanceUID",
-    "SeriesInstanceUID",
-    "SOPInstanceUID",
-    "Modality",
-    "Manufacturer",
-]
 _IN_USE = ("receiving", "contouring")
 
 
 class Spool:
-    """Any thread may call it."""
+    """Any thread may call it. What has been done for ``settled_seconds`` may make way for more."""
 
-    def __init__(self, folder: NodeFolder, most_bytes: int) -> None:
+    def __init__(self, folder: NodeFolder, most_bytes: int, settled_seconds: float) -> None:
+        self.settled_seconds = settled_seconds
         self.folder = folder
         self.most_bytes = most_bytes
         self._lock = threading.RLock()
@@ -51,17 +44,24 @@ class Spool:
 
     def store(self, content: bytes) -> None:
         """Returns once the file is on disk, or is of no use. OSError if there is no room."""
+        header = read_file(io.BytesIO(content), pixels=True)
         with reading("an image"):
-            header = dcmread(
-                io.BytesIO(content), force=True, stop_before_pixels=True, specific_tags=_HEADER
-            )
             patient, modality = patient_key(header), text(header, "Modality")
             uids = text(header, "SeriesInstanceUID"), text(header, "SOPInstanceUID")
             if modality not in USEFUL_MODALITIES or text(header, "Manufacturer") == MAKER:
                 return
+            is_plain = "Rows" in header and not header.file_meta.TransferSyntaxUID.is_compressed
+            if is_plain and len(header.PixelData) < get_expected_length(header):
+                raise EOFError("it is cut short")
         if not (patient and all(uids)):
             raise InputError("an image names no patient, study, series or instance.")
         path = self.folder.images(text_digest(self._salt, patient)) / f"{text_digest(*uids)}.dcm"
+        with self._lock:
+            earlier = path.read_bytes() if path.exists() else b""
+            if earlier == content:
+                os.utime(path.parent)  # Its sender is still at work, or asks for another try.
+                return
+            self._make_room(len(content) - len(earlier), path.parent.name)
         partial = self._scratch / uuid4().hex
         try:
             with partial.open("wb") as file:
@@ -69,7 +69,7 @@ class Spool:
                 file.flush()
                 os.fsync(file.fileno())
             with self._lock:
-                self._keep(partial, path, content)
+                self._keep(partial, path)
             sync_folder(path.parent)
         finally:
             partial.unlink(missing_ok=True)
@@ -88,13 +88,9 @@ class Spool:
                     )
                     self._delete(job)
 
-    def _keep(self, partial: Path, path: Path, content: bytes) -> None:
-        earlier = path.read_bytes() if path.exists() else b""
-        if earlier == content:
-            return
-        growth = len(content) - len(earlier)
-        if self._bytes + growth > self.most_bytes:
-            self._make_room(growth, path.parent.name)
+    def _keep(self, partial: Path, path: Path) -> None:
+        growth = partial.stat().st_size - (path.stat().st_size if path.exists() else 0)
+        self._make_room(growth, path.parent.name)
         if not path.parent.exists():
             path.parent.mkdir(parents=True)
             sync_folder(path.parent.parent)
@@ -102,16 +98,16 @@ class Spool:
         self._bytes += growth
 
     def _make_room(self, needed: int, growing: str) -> None:
-        """Only what is done makes way, oldest first."""
+        if self._bytes + needed <= self.most_bytes:
+            return
         for job in sorted(self.folder.jobs(), key=self.folder.stamp):
-            if (
-                self._bytes + needed > self.most_bytes
-                and job != growing
-                and self._stage(job) == "done"
-            ):
+            settled = time.time() - self.folder.stamp(job) / 1e9 > self.settled_seconds
+            if settled and job != growing and self._stage(job) == "done":
+                log.info(f"{job}: deleted to make room; it was done.")
                 self._delete(job)
-        if self._bytes + needed > self.most_bytes:
-            raise OSError(errno.ENOSPC, "the node holds all that --disk allows")
+                if self._bytes + needed <= self.most_bytes:
+                    return
+        raise OSError(errno.ENOSPC, "the node holds all that --disk allows")
 
     def _stage(self, job: str) -> str:
         found = self.folder.job(job)

@@ -24,6 +24,8 @@ from autogtv.workspace import Workspace
 
 LOOK_SECONDS, WATCH_SECONDS, TIDY_SECONDS, AFTER_A_FAULT_SECONDS = 0.2, 1.0, 2.0, 5.0
 MIN_QUIET_SECONDS = 0.5
+# A sender that has only paused may come back within this.
+SETTLED_IN_QUIET_PERIODS = 30
 
 
 def serve(
@@ -82,10 +84,11 @@ def serve(
 
     with locked(folder.path, f"another node is running in {folder.path}."), ExitStack() as running:
         folder.path.chmod(0o700)
-        spool = Spool(folder, int(disk_gb * GB))
-        chores = [
-            (Sender(folder, title, destinations, tls).send_all, LOOK_SECONDS),
+        spool = Spool(folder, int(disk_gb * GB), SETTLED_IN_QUIET_PERIODS * quiet_seconds)
+        sender = Sender(folder, title, destinations, tls)
+        chores: list[tuple[Callable[[], None], float]] = [
             (partial(spool.delete_old, keep_seconds), TIDY_SECONDS),
+            *((partial(sender.send_to, place), LOOK_SECONDS) for place in destinations),
         ]
         if watch:
             chores.append((Watcher(Path(watch), spool).look, WATCH_SECONDS))
