@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from autogtv.errors import AutogtvError, InputError, ProblemsError
+from autogtv.errors import InputError, ProblemsError
 from autogtv.files import write_text
 from autogtv.limits import read_limited
 
@@ -50,8 +50,8 @@ class Document(Record):
         write_text(path, self.to_json() + "\n")
 
 
-class NewerFormatError(AutogtvError):
-    """Not an InputError, so that nothing takes the file for damaged and replaces it."""
+class NewerFormatError(InputError):
+    """The file is sound, and must not be replaced as a damaged one would be."""
 
 
 def check_version(found: object, known: int, path: object) -> None:

@@ -36,8 +36,8 @@ def copy_patient(source: Path, name: str) -> Path:
 def main(model: str, export: str) -> None:
     sources, arrivals, port = sorted(Path(export).iterdir()), Path("arrivals"), free_port()
     studies = [copy_patient(sources[n % len(sources)], f"S{n}") for n in range(STUDIES + ALONE)]
-    destination = receive(port, arrivals)
     node, own = start_node("-m", model, "--to", f"TPS@127.0.0.1:{port}", "--quiet", QUIET_SECONDS)
+    destination = receive(port, arrivals)
     last_slice, memory = {}, {}
 
     def send_one(study: Path) -> None:

@@ -169,7 +169,7 @@ def test_regions_are_written_outermost_first(dataset, changes):
     [
         ({"labels": {"background": 0}}, "no target"),
         ({"labels": {"background": 1, "GTV": 2}}, "background must be 0"),
-        ({"labels": {"GTV": 1, "ignore": 2}}, "ignore"),
+        ({"labels": {"GTV": 1, "ignore": 1}}, "ignore label needs a value of its own"),
         ({"labels": {"a": 1, "b": 1}}, "same values"),
         (
             {"labels": {"GTV": [2], "CTV": [1, 2]}, "regions_class_order": [2, 1]},

@@ -163,7 +163,7 @@ def test_a_deleted_cache_is_prepared_again(trained):
     [
         ({"stpes": 3}, "stpes: unknown key"),
         ({"patch_size": [15, 16, 16]}, "multiple of"),
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 2}, "Upgrade"),
         ({"batch_size": 0}, "batch_size"),
     ],
 )

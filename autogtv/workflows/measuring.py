@@ -21,7 +21,7 @@ from pydantic import JsonValue
 from autogtv.console import log
 from autogtv.devices import autocast, explaining_memory, reduced_precision, synchronize, tune
 from autogtv.documents import Document, Record
-from autogtv.errors import AutogtvError
+from autogtv.errors import InputError
 from autogtv.files import text_digest
 from autogtv.geometry import Box, Boxed
 from autogtv.hardware import Hardware, Timing
@@ -88,7 +88,7 @@ class Meter:
 
     def _kept(self, name: str, kind: type[Measured], measure: Callable[[], Measured]) -> Measured:
         path, kept = self.folder / f"{name}.json", None
-        with suppress(AutogtvError, OSError, ValueError):  # A cache that is unfit is measured anew.
+        with suppress(InputError, OSError, ValueError):  # A cache that is unfit is measured anew.
             stored = Measurement.load(path)
             kept = kind.model_validate(stored.result)
         if kept and not self.afresh:

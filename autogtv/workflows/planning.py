@@ -1,11 +1,11 @@
 """``autogtv plan``."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autogtv.console import log
+from autogtv.documents import NewerFormatError
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
 from autogtv.files import text_digest
@@ -223,9 +223,12 @@ def survey_dataset(
 
 
 def _earlier_fingerprint(project: Project) -> Fingerprint | None:
-    with suppress(InputError, FileNotFoundError):  # Planning again is how a damaged one is mended.
+    try:
         return Fingerprint.load(project.fingerprint_file)
-    return None
+    except NewerFormatError:
+        raise
+    except (InputError, FileNotFoundError):  # Planning again is how a damaged one is mended.
+        return None
 
 
 def _save_plans(project: Project, plans: Sequence[Plan]) -> None:
