@@ -5,6 +5,7 @@ import pickle
 import shutil
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import autogtv
 from autogtv import AutogtvError, InputError, Volume
 from autogtv.networks.weights import load_model, load_tensors, save_tensors
 from autogtv.plan import Plan
+from autogtv.planning.cascade import needs_cascade
 from tests.support import ball_scan, describe, run, save, voxels, write_dataset
 from tests.test_workflows import edit_plan
 
@@ -180,3 +182,9 @@ def test_a_cascade_trains_both_stages_and_travels_in_a_file(dataset, recipe):
     predictor = autogtv.Predictor(autogtv.export_model("two.zip"))
     *volumes, _ = ball_scan(7, centres=np.array([[-20, 0, 0], [20, 10, 0]]), radius=10)
     assert predictor.contour(volumes).review.targets["GTV"].components == 2
+
+
+def test_a_cascade_is_added_where_the_patch_sees_little(trained):
+    plan = autogtv.show_plan("tiny")
+    bodies = [SimpleNamespace(body=np.array(mm)) for mm in ((80, 80, 80), (900, 300, 400))]
+    assert [needs_cascade(plan, body) for body in bodies] == [False, True]

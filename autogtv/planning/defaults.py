@@ -76,7 +76,7 @@ def recommend(fingerprint: Fingerprint, recipes: Sequence[Recipe]) -> tuple[int,
     elif len(fingerprint.patients) < FEW_PATIENTS:
         wanted = "dense"
         reason = f"it has few parameters to fit on {len(fingerprint.patients)} patients"
-    families = [recipe.network.family for recipe in recipes]
+    families = ["cascade" if r.coarse_share else r.network.family for r in recipes]
     if wanted in families:
         return families.index(wanted), reason
     return 0, "it is the first that was asked for"
