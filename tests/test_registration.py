@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pydicom import dcmread
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -15,7 +16,18 @@ from autogtv.phantoms import make_phantom
 from autogtv.preprocessing.motion import Motion
 from autogtv.registration.aligning import judge_motion
 from benchmarks.registration import measure
-from tests.dicom_support import Slices, box, centres, decimals, imported, item, store, uptake
+from tests.dicom_support import (
+    Slices,
+    box,
+    centres,
+    decimals,
+    edit,
+    imported,
+    item,
+    store,
+    unpacked,
+    uptake,
+)
 from tests.support import REAL_DATA, centroid
 
 DATA = Path("Dataset001_Test")
@@ -180,3 +192,25 @@ def test_a_real_ct_that_is_moved_and_bent():
         REAL_DATA / "Dataset002_HeadNeckTargets/imagesTr/pt_105_0000.nii.gz", 3
     )
     assert (mean_error < 2, flags) == (True, [])
+
+
+def test_a_real_mr_in_another_frame_is_registered_rigidly_and_flagged():
+    folder = unpacked("sarcoma", ".") / "export/STS_012"
+    options = {"channels": "CT,MR", "targets": "GTV=GTV_Mass_CT"}
+    autogtv.import_dicom(folder, "together", **options)
+    there = rigid([3, -2, 5], [40, -30, 200])
+    for path in folder.glob("MR_T1/image/*"):
+        image = dcmread(path)
+        axes = np.reshape(image.ImageOrientationPatient, (2, 3)) @ there[:3, :3].T
+        corner = decimals(moved(there, np.array(image.ImagePositionPatient)))
+        edit(
+            [path],
+            ImagePositionPatient=corner,
+            ImageOrientationPatient=decimals(axes),
+            FrameOfReferenceUID="1.2.3",
+        )
+    flags = autogtv.import_dicom(folder, "apart", **options).flags["STS_012"]
+    assert "with an MR it cannot be checked" in flags[0]
+    first, second = (imported(name, "STS_012")[1] for name in ("together", "apart"))
+    middles = [centroid(Volume(mr.array > first.array.mean(), mr.grid)) for mr in (first, second)]
+    assert np.linalg.norm(middles[0] - middles[1]) < 5

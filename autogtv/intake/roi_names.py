@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
+from unicodedata import normalize
 
 from autogtv.dicom.outlines import Roi
 from autogtv.dicom.writing import check_name
@@ -39,7 +40,7 @@ def meaning_of(name: str) -> Meaning:
 
 def key_of(name: str) -> str:
     """The same for names that differ only in letter case or spaces."""
-    return " ".join(case_name(name).split()).casefold()
+    return " ".join(normalize("NFKC", name).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Rules:
         names: dict[str, str] = {}
         patterns: dict[str, list[str]] = {}
         for target, pattern in pairs:
-            name = names.setdefault(key_of(target), case_name(target.strip()))
+            name = names.setdefault(key_of(target).rstrip("."), case_name(target.strip()))
             reserved = name.lower() in ("", "background", "ignore") or NAME_SEPARATOR in name
             if reserved or not pattern.strip():
                 raise InputError(f"'{target}={pattern}' is not usable. Give, say, GTV=GTV_primary.")
