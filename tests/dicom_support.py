@@ -25,6 +25,17 @@ CLASSES = {
 }
 AXIAL = (1, 0, 0, 0, 1, 0)
 HALF_LIFE = 6586.2
+BLANK_FOR_HIGHDICOM = dict.fromkeys(
+    (
+        "PatientBirthDate",
+        "PatientSex",
+        "AccessionNumber",
+        "StudyID",
+        "StudyDate",
+        "StudyTime",
+    ),
+    "",
+)
 
 
 def needs(program):

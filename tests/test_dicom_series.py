@@ -15,6 +15,7 @@ from autogtv import InputError
 from autogtv.dicom.export import open_export
 from autogtv.io.itk import to_itk
 from tests.dicom_support import (
+    BLANK_FOR_HIGHDICOM,
     Slices,
     centres,
     decimals,
@@ -169,15 +170,7 @@ def test_deflated_files_and_files_without_a_preamble():
 
 
 def write_multi_frame(slices, path):
-    blank = (
-        "PatientBirthDate",
-        "PatientSex",
-        "AccessionNumber",
-        "StudyID",
-        "StudyDate",
-        "StudyTime",
-    )
-    edit(slices.paths, **dict.fromkeys(blank, ""), SliceThickness=3, Manufacturer="x")
+    edit(slices.paths, **BLANK_FOR_HIGHDICOM, SliceThickness=3, Manufacturer="x")
     sources = [dcmread(path) for path in slices.paths]
     image = highdicom.legacy.LegacyConvertedEnhancedCTImage(sources, named(1), 1, named(2), 1)
     Path(path).parent.mkdir(exist_ok=True)

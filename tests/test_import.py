@@ -16,6 +16,7 @@ from autogtv.intake.roi_names import meaning_of
 from autogtv.io.cases import read_single
 from autogtv.io.datasets import open_dataset
 from tests.dicom_support import (
+    BLANK_FOR_HIGHDICOM,
     Slices,
     box,
     centres,
@@ -312,15 +313,7 @@ def test_a_missing_weight_is_supplied_and_recorded():
 @pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])
 @pytest.mark.parametrize("own_grid", [False, True])
 def test_labels_from_a_seg(kind, own_grid):
-    blank = (
-        "PatientBirthDate",
-        "PatientSex",
-        "AccessionNumber",
-        "StudyID",
-        "StudyDate",
-        "StudyTime",
-    )
-    ct = Slices().write(**dict.fromkeys(blank, ""), SliceThickness=3)
+    ct = Slices().write(**BLANK_FOR_HIGHDICOM, SliceThickness=3)
     labels = np.zeros((11, 24, 28), np.uint8)
     labels[2:4, 3:9, 5:20], labels[8, 20, 20] = 1, 2
     pixels = labels

@@ -9,8 +9,10 @@ from typer import Argument, Option
 
 import autogtv
 from autogtv.cli.options import (
+    ConfigOption,
     DatasetOption,
     DeviceOption,
+    FoldsOption,
     OverwriteOption,
     PatientsOption,
     SegOption,
@@ -29,12 +31,8 @@ def predict(
     output: Annotated[
         Path | None, Option("-o", "--output", help="A folder. Default: in the workspace.")
     ] = None,
-    configuration: Annotated[
-        str | None, Option("-c", "--config", help="Default: the best that is trained.")
-    ] = None,
-    folds: Annotated[
-        list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
-    ] = None,
+    configuration: ConfigOption = None,
+    folds: FoldsOption = None,
     model: Annotated[
         Path | None, Option("-m", "--model", help="A model file or folder, or a selection.json.")
     ] = None,

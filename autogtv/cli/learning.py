@@ -10,9 +10,11 @@ from typer import Argument, Option
 import autogtv
 from autogtv.cli.options import (
     ChannelsOption,
+    ConfigOption,
     Configuration,
     DatasetOption,
     DeviceOption,
+    FoldsOption,
     HoldoutOption,
     IncompleteOption,
     MemoryOption,
@@ -172,12 +174,8 @@ def status(dataset: DatasetOption = None, workspace: WorkspaceOption = None) -> 
 
 def export(
     file: Annotated[Path, Argument(help="model.zip, or model.onnx.")],
-    configuration: Annotated[
-        str | None, Option("-c", "--config", help="Default: the best that is trained.")
-    ] = None,
-    folds: Annotated[
-        list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
-    ] = None,
+    configuration: ConfigOption = None,
+    folds: FoldsOption = None,
     overwrite: OverwriteOption = False,
     dataset: DatasetOption = None,
     workspace: WorkspaceOption = None,

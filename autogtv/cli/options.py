@@ -50,3 +50,9 @@ PatientsOption = Annotated[
     Path | None, Option(help="A table of patient, weight_kg, height_cm, dose_MBq, series, centre.")
 ]
 SegOption = Annotated[bool, Option("--seg", help="Also write a DICOM SEG.")]
+FoldsOption = Annotated[
+    list[str] | None, Option("-f", "--fold", help="Default: every trained fold.")
+]
+ConfigOption = Annotated[
+    str | None, Option("-c", "--config", help="Default: the best that is trained.")
+]

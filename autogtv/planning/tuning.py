@@ -6,10 +6,11 @@ from autogtv.durations import format_duration
 from autogtv.errors import InputError
 from autogtv.fingerprint import Fingerprint
 from autogtv.plan import Channel, Optimizer, Plan, configuration_name
+from autogtv.planning.budgeting import MIN_TRAINING_SHARE
 from autogtv.planning.planner import MIN_STEPS
 from autogtv.planning.recipes import NetworkRecipe, NetworkSize, Recipe
 
-# Of the usual rate. At the full one, Muon soon forgets what the weights knew.
+# Of the usual rate, so that training keeps more of what the weights knew.
 RATE_SHARE = 0.3
 
 
@@ -29,8 +30,7 @@ def tuning_recipe(source: Plan) -> Recipe:
         patch_size=source.patch_size,
         optimizer=Optimizer(
             name=source.optimizer.name,
-            learning_rate=source.optimizer.learning_rate
-            * (1 if source.starts_from else RATE_SHARE),
+            learning_rate=_rate_after(source),
         ),
     )
 
@@ -59,18 +59,23 @@ def extended(plan: Plan, model_folder: str, seconds: float) -> Plan:
     if plan.coarse or not plan.estimate.step_seconds:
         raise InputError(f"{plan.name} is a cascade or was never timed. Plan it with more budget.")
     overhead = max(0.0, plan.estimate.fold_seconds - plan.steps * plan.estimate.step_seconds)
-    steps = max(MIN_STEPS, int(max(seconds - overhead, seconds / 2) / plan.estimate.step_seconds))
-    rate = plan.optimizer.learning_rate * (1 if plan.starts_from else RATE_SHARE)
+    training = max(seconds - overhead, MIN_TRAINING_SHARE * seconds)
+    steps = max(MIN_STEPS, int(training / plan.estimate.step_seconds))
     length = format_duration(seconds)
     return plan.changed(
         name=f"{plan.name}_plus{length.replace(' ', '')}",
         steps=steps,
         seed=(plan.seed + 1) % 2**32,
         starts_from=f"models/{model_folder}",
-        optimizer=plan.optimizer.changed(learning_rate=rate),
+        optimizer=plan.optimizer.changed(learning_rate=_rate_after(plan)),
         estimate=plan.estimate.changed(
             budget_seconds=seconds,
             fold_seconds=round(overhead + steps * plan.estimate.step_seconds),
         ),
         reasons=plan.reasons | {"steps": f"{length} more, after those of {plan.name}"},
     )
+
+
+def _rate_after(plan: Plan) -> float:
+    """A plan that itself started from weights already has the lower rate."""
+    return plan.optimizer.learning_rate * (1 if plan.starts_from else RATE_SHARE)

@@ -22,6 +22,7 @@ from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.io.outputs import check_replaceable
 from autogtv.io.outputs import output as guarded_output
 from autogtv.targets import Target
+from autogtv.workflows.arguments import as_words
 
 STRUCTURE_SET_ENDING, SEG_ENDING = ".rtstruct.dcm", ".seg.dcm"
 
@@ -57,9 +58,7 @@ def write_rtstruct(
     seg_path = path.with_name(path.name.removesuffix(".dcm").removesuffix(".rtstruct") + SEG_ENDING)
     for planned in [path, *[seg_path] * seg] * (not overwrite):
         check_replaceable(planned)
-    chosen = _series_for(
-        volume, Path(dicom).expanduser(), [series] if isinstance(series, str) else series
-    )
+    chosen = _series_for(volume, Path(dicom).expanduser(), as_words(series))
     write_dicom_contours(
         path, seg_path if seg else None, chosen, volume, targets, overwrite=overwrite
     )

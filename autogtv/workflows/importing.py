@@ -20,6 +20,7 @@ from autogtv.intake.roi_names import Rules, key_of
 from autogtv.intake.roi_table import propose_targets, read_rules
 from autogtv.io.datasets import some
 from autogtv.preprocessing.units import modality_from_name
+from autogtv.workflows.arguments import as_words
 from autogtv.workflows.case_import import CaseImporter
 from autogtv.workflows.summaries import aligned
 
@@ -59,9 +60,7 @@ def import_dicom(
     leave open. If some patients fail, the others are imported and ``FailedCasesError`` is raised.
     """
     source, folder = Path(export).expanduser(), Path(os.path.abspath(Path(dataset).expanduser()))
-    channels, targets, absent, series = (
-        [v] if isinstance(v, str) else v for v in (channels, targets, absent, series)
-    )
+    channels, targets, absent, series = map(as_words, (channels, targets, absent, series))
     wanted = _wanted_channels(channels, series)
     if targets and rois:
         raise InputError("give --target or --rois, not both.")

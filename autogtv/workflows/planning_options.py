@@ -13,6 +13,7 @@ from autogtv.planning.recipes import DEFAULT_RECIPES, Recipe, load_recipe
 from autogtv.planning.tuning import tuning_recipe
 from autogtv.preprocessing.units import modality_from_name
 from autogtv.stored_models import Member
+from autogtv.workflows.arguments import as_words
 from autogtv.workflows.models import pretrained_member
 
 
@@ -61,7 +62,7 @@ class Options:
 
 def target_names(dataset: Dataset, wanted: Sequence[str]) -> list[str]:
     names = [target.name for target in dataset.targets]
-    typed = {word.strip().casefold() for word in ([wanted] if isinstance(wanted, str) else wanted)}
+    typed = {word.strip().casefold() for word in as_words(wanted)}
     if unknown := typed - {"all", "none", *map(str.casefold, names)}:
         raise InputError(f"{min(unknown)!r} is not a target. Give all, none, or {some(names, 20)}.")
     return [name for name in names if typed & {"all", name.casefold()}]
@@ -71,7 +72,7 @@ def channel_numbers(dataset: Dataset, wanted: Sequence[str]) -> list[int]:
     """By name, by number, or by modality: ``PET`` finds a channel named ``SUV``."""
     names = dict(enumerate(dataset.channels))
     numbers = set()
-    for word in [wanted] if isinstance(wanted, str) else wanted:
+    for word in as_words(wanted):
         word, modality = word.strip(), modality_from_name(word)
         found = [n for n, name in names.items() if word.lower() in (name.lower(), str(n))]
         if not found and modality in ("CT", "PET"):

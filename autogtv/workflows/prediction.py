@@ -11,6 +11,7 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.io.cases import Case, group_into_cases, listing
 from autogtv.io.images import ENDINGS
 from autogtv.plan import Plan, configuration_name
+from autogtv.workflows.arguments import as_words
 from autogtv.workflows.deliverables import Delivery
 from autogtv.workflows.models import find_model
 from autogtv.workflows.predictor import Predictor
@@ -100,9 +101,7 @@ def predict(
         )
     if cases:
         return _run(delivery, source, {c.name: partial(delivery.deliver, c) for c in cases})
-    return _predict_dicom(
-        delivery, source, [series] if isinstance(series, str) else series, patients, seg
-    )
+    return _predict_dicom(delivery, source, as_words(series), patients, seg)
 
 
 def _predict_dicom(

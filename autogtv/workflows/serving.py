@@ -18,6 +18,7 @@ from autogtv.node.records import NodeFolder
 from autogtv.node.sending import Destination, Sender
 from autogtv.node.spool import Spool
 from autogtv.node.watching import Watcher
+from autogtv.workflows.arguments import as_words
 from autogtv.workflows.node_work import Worker
 from autogtv.workflows.predictor import Predictor
 from autogtv.workspace import Workspace
@@ -55,7 +56,7 @@ def serve(
     ``AE@HOST:PORT`` of ``to``, and into ``to_folder``. A patient is contoured once nothing has come
     for ``quiet_seconds``, and deleted after ``keep``.
     """
-    to, allow, series = ([v] if isinstance(v, str) else v for v in (to, allow, series))
+    to, allow, series = map(as_words, (to, allow, series))
     destinations: list[Destination] = [*map(Peer.parse, to), *map(Path, filter(None, [to_folder]))]
     callers = [Caller.parse(name) for names in allow for name in names.split(",")]
     title, keep_seconds = check_title(title), parse_budget(keep)
