@@ -1,5 +1,7 @@
 """Metrics against known values, and against MONAI, DeepMind's surface-distance, acvl and SciPy."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -11,13 +13,19 @@ from hypothesis import strategies as st
 from monai import metrics as monai
 from scipy import ndimage
 
-from autogtv.evaluation.metrics import count_lesions, measure
+from autogtv.evaluation.metrics import count_lesions
+from autogtv.evaluation.metrics import measure as measure_pair
+from autogtv.evaluation.packing import Pair
 from autogtv.evaluation.statistics import paired, spread
 from autogtv.geometry import Grid
 from tests.support import distance
 
 seeds = st.integers(0, 10_000)
 spacings = st.tuples(*[st.floats(0.6, 4)] * 3)
+
+
+def measure(reference, predicted, grid, tolerance):
+    return measure_pair(Pair.whole(reference, predicted), grid, tolerance)
 
 
 def blobs(seed, above=70):
@@ -27,9 +35,9 @@ def blobs(seed, above=70):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@given(seeds, spacings)
-def test_distances_equal_monais(seed, spacing):
-    reference, predicted = blobs(seed)
+@given(seeds, spacings, st.sampled_from([70, 99.5]))
+def test_distances_equal_monais(seed, spacing, above):
+    reference, predicted = blobs(seed, above)
     ours = measure(reference, predicted, Grid(reference.shape, spacing), 2.3456)
     g, p = (torch.from_numpy(mask)[None, None] for mask in (reference, predicted))
     options = {"include_background": True, "spacing": spacing}
@@ -69,6 +77,15 @@ def test_distances_are_within_a_voxel_of_deepminds(seed):
     assert ours["SurfaceDice"] == pytest.approx(
         surface_distance.compute_surface_dice_at_tolerance(theirs, 3), abs=0.15
     )
+
+
+@given(seeds, spacings)
+def test_leaving_out_empty_planes_changes_no_metric(seed, spacing):
+    masks = np.random.default_rng(seed).random((2, 9, 10, 11)) < 0.006
+    grid = Grid(masks.shape[1:], spacing)
+    packed = measure(*masks, grid, 2)
+    with patch.object(Pair, "packed", lambda pair: pair):
+        assert packed == pytest.approx(measure(*masks, grid, 2), nan_ok=True)
 
 
 def test_a_shifted_block():

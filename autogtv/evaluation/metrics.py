@@ -4,8 +4,9 @@ from math import nan, prod
 
 import numpy as np
 
+from autogtv.evaluation.packing import Pair
 from autogtv.evaluation.surfaces import added_path_length, surface_metrics
-from autogtv.geometry import Array, Box, Grid
+from autogtv.geometry import Array, Grid
 from autogtv.preprocessing.components import find_components
 
 Metrics = dict[str, float]
@@ -19,15 +20,16 @@ def ratio(part: float, whole: float) -> float:
     return part / whole if whole else nan
 
 
-def measure(reference: Array, predicted: Array, grid: Grid, tolerance_mm: float) -> Metrics:
-    """The masks are in axial order. They may be any part of ``grid`` that holds them both."""
-    box = Box.around(reference | predicted) or Box.of_shape((1, 1, 1))
-    reference, predicted = (np.ascontiguousarray(m[box.slices]) for m in (reference, predicted))
-    both = reference.any() and predicted.any()
-    shift = _centroid(reference) - _centroid(predicted) if both else np.full(3, nan)
+def measure(masks: Pair, grid: Grid, tolerance_mm: float) -> Metrics:
+    """The masks are in axial order."""
+    masks = masks.packed()
+    reference, predicted = masks.reference, masks.predicted
+    shift = np.full(3, nan)
+    if reference.any() and predicted.any():
+        shift = _centroid(reference, masks.planes) - _centroid(predicted, masks.planes)
     return {
         **measure_overlap(reference, predicted, grid),
-        **surface_metrics(reference, predicted, grid, tolerance_mm),
+        **surface_metrics(masks, grid, tolerance_mm),
         "CentroidShift": float(np.linalg.norm(grid.steps @ shift)),
         "AddedPathLength": added_path_length(reference, predicted, grid),
         **lesion_metrics(*count_lesions(reference, predicted)),
@@ -82,7 +84,7 @@ def lesion_metrics(true: float, found: float, hits: float) -> Metrics:
     }
 
 
-def _centroid(mask: Array) -> Array:
+def _centroid(mask: Array, planes: tuple[Array, ...]) -> Array:
     plane = mask.sum(axis=0, dtype=np.int32)
     lines = np.count_nonzero(mask, axis=(1, 2)), plane.sum(axis=1), plane.sum(axis=0)
-    return np.array([np.average(np.arange(len(line)), weights=line) for line in lines])
+    return np.array([np.average(p, weights=line) for p, line in zip(planes, lines, strict=True)])

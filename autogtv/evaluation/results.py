@@ -17,8 +17,9 @@ from autogtv.evaluation.metrics import (
     measure_overlap,
     ratio,
 )
+from autogtv.evaluation.packing import Pair
 from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
-from autogtv.geometry import Array, Box, Grid, as_xyz
+from autogtv.geometry import Grid, as_xyz
 from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
 from autogtv.parallel import map_cases
 from autogtv.targets import Target
@@ -122,12 +123,12 @@ def score_files(
     if targets is None:
         values = {int(name) for result in scored.values() for name in result.metrics}
         targets = [_plain_target(value) for value in sorted(values or {1})]
-    nothing = np.zeros((1, 1, 1), bool)
+    nothing = Pair.whole(*np.zeros((2, 1, 1, 1), bool))
     for (_, case), result in scored.items():
         for name in (unknown or {}).get(case, ()):
             result.metrics[name] = dict.fromkeys(result.metrics[name], np.nan)
         for name in {target.name for target in targets} - set(result.metrics):
-            result.metrics[name] = _measure(nothing, nothing, result.grid, tolerance_mm)
+            result.metrics[name] = _measure(nothing, result.grid, tolerance_mm)
     return {
         folder: Results(tuple(targets), {n: scored[folder, n] for n in pairs}, tolerance_mm)
         for folder, pairs in folders.items()
@@ -146,10 +147,10 @@ def comparisons(results: Mapping[str, Results]) -> list[dict[str, Any]]:
     ]
 
 
-def _measure(reference: Array, predicted: Array, grid: Grid, tolerance: float | None) -> Metrics:
+def _measure(masks: Pair, grid: Grid, tolerance: float | None) -> Metrics:
     if tolerance is None:
-        return measure_overlap(reference, predicted, grid)
-    return measure(reference, predicted, grid, tolerance)
+        return measure_overlap(masks.reference, masks.predicted, grid)
+    return measure(masks, grid, tolerance)
 
 
 def _plain_target(value: int) -> Target:
@@ -180,13 +181,9 @@ def _score_pair(
     if ignore:
         ignored = ignore.mask(arrays[0])
         arrays = [np.where(ignored, 0, array) for array in arrays]
-    box = Box.around(arrays[0] | arrays[1]) or Box.of_shape((1, 1, 1))
-    truth, guess = (np.ascontiguousarray(array[box.slices]) for array in arrays)
-    if tolerance is None:
-        labelled = (truth | guess) != 0
-        truth, guess = truth[labelled], guess[labelled]
+    pair = Pair.whole(*arrays).packed()
     if targets is None:
-        values = np.union1d(truth[truth != 0], guess[guess != 0])
+        values = np.union1d(*(labels[labels != 0] for labels in (pair.reference, pair.predicted)))
         targets = [_plain_target(int(value)) for value in values]
-    metrics = {t.name: _measure(t.mask(truth), t.mask(guess), grid, tolerance) for t in targets}
+    metrics = {t.name: _measure(pair.masks(t), grid, tolerance) for t in targets}
     return CaseResult(reference_file, prediction_file, grid, metrics)

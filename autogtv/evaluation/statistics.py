@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import isnan, nan, sqrt
 
 import numpy as np
-from scipy.special import stdtr
 
 from autogtv.geometry import Array
 
@@ -44,7 +44,7 @@ def spread(values: Sequence[float]) -> Spread:
     mean, median = float(defined.mean()), float(np.median(defined))
     if n == 1:
         return Spread(n, undefined, mean, median=median)
-    means = np.random.default_rng(0).choice(defined, (BOOTSTRAP_SAMPLES, n)).mean(axis=1)
+    means = defined[_resamples(n)].mean(axis=1)
     low, high = np.percentile(means, [2.5, 97.5]).tolist()
     return Spread(n, undefined, mean, float(defined.std(ddof=1)), median, low, high)
 
@@ -62,6 +62,8 @@ def paired(first: Sequence[float], second: Sequence[float]) -> Paired:
 
 def paired_t_test(differences: Array, *, one_sided: bool = False) -> float:
     """The p-value. One-sided, it tests whether the differences are above zero."""
+    from scipy.special import stdtr  # As in ``paired``.
+
     n = len(differences)
     if n < 2 or not differences.any():
         return nan
@@ -83,6 +85,11 @@ def number_text(value: float) -> str:
 
 def p_text(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"= {number_text(p)}"
+
+
+@lru_cache(maxsize=1)
+def _resamples(n: int) -> Array:
+    return np.random.default_rng(0).integers(n, size=(BOOTSTRAP_SAMPLES, n))
 
 
 def _defined(values: Array) -> Array:

@@ -4,6 +4,7 @@ from math import nan
 
 import numpy as np
 
+from autogtv.evaluation.packing import Pair
 from autogtv.geometry import Array, Grid
 
 # So that a distance of exactly the tolerance is within it, whatever the header's rounding.
@@ -24,14 +25,13 @@ def surface(mask: Array, grid: Grid) -> Array:
     return np.asarray(mask ^ inner if max(grid.shape) > 1 else mask)
 
 
-def surface_metrics(
-    reference: Array, predicted: Array, grid: Grid, tolerance_mm: float
-) -> dict[str, float]:
+def surface_metrics(masks: Pair, grid: Grid, tolerance_mm: float) -> dict[str, float]:
+    reference, predicted = masks.reference, masks.predicted
     if not (reference.any() and predicted.any()):
         agreement = 0.0 if reference.any() or predicted.any() else nan
         return {"HD": nan, "HD95": nan, "MSD": nan, "SurfaceDice": agreement}
     first, second = surface(reference, grid), surface(predicted, grid)
-    directed = _distances(first, second, grid), _distances(second, first, grid)
+    directed = _distances(first, second, masks, grid), _distances(second, first, masks, grid)
     return {
         "HD": float(max(distances.max() for distances in directed)),
         "HD95": float(max(np.percentile(distances, 95) for distances in directed)),
@@ -52,14 +52,9 @@ def added_path_length(reference: Array, predicted: Array, grid: Grid) -> float:
     return float(length)
 
 
-def _distances(sources: Array, targets: Array, grid: Grid) -> Array:
+def _distances(sources: Array, targets: Array, masks: Pair, grid: Grid) -> Array:
     from scipy.spatial import KDTree  # Slow to import, and overlap needs none of it.
 
-    apart = sources & ~targets
-    tree = KDTree(_points(targets, grid), balanced_tree=False, compact_nodes=False, leafsize=32)
-    found, _ = tree.query(_points(apart, grid))
+    ends, starts = (grid.to_patient(masks.indices(m)) for m in (targets, sources & ~targets))
+    found, _ = KDTree(ends, balanced_tree=False, compact_nodes=False, leafsize=32).query(starts)
     return np.append(found, np.zeros(np.count_nonzero(sources) - len(found)))
-
-
-def _points(mask: Array, grid: Grid) -> Array:
-    return grid.to_patient(np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape)))

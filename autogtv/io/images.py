@@ -1,10 +1,11 @@
 """Reading and writing image files of any supported format."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from autogtv.errors import InputError
-from autogtv.geometry import Grid, Volume, as_xyz
-from autogtv.io import itk, nifti
+from autogtv.geometry import Array, Grid, Volume, as_xyz
+from autogtv.io import nifti
 from autogtv.limits import MAX_EXTENT_MM, MAX_VOXELS
 
 ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
@@ -37,14 +38,8 @@ def split_ending(path: Path) -> tuple[str, str] | None:
 
 def read_grid(path: Path) -> Grid:
     """The grid of a file, from its header alone."""
-    if split_ending(path) is None:
-        raise InputError(f"{path} is not an image file. Use {', '.join(ENDINGS)}.")
-    with _reading(path):
-        grid, channels = (nifti.read_header if _is_nifti(path) else itk.read_header)(path)
-    if channels < 1:
-        raise InputError(f"{path} claims to hold no volume. Check its header.")
-    check_size(grid, channels, path)
-    return grid
+    with _opened(path) as (grid, _):
+        return grid
 
 
 def check_size(grid: Grid, channels: int, path: object) -> None:
@@ -62,11 +57,10 @@ def check_size(grid: Grid, channels: int, path: object) -> None:
 
 def read_volumes(path: Path) -> list[Volume]:
     """The channels of a file: one, or several for a 4D file."""
-    grid = read_grid(path)
-    with _reading(path):
+    with _opened(path) as (grid, read_voxels), _reading(path):
         if _is_nifti(path) and prod(grid.shape) > MOST_VOXELS_PER_BYTE * path.stat().st_size:
             raise EOFError("it is far smaller than its header says")
-        voxels = (nifti.read_voxels if _is_nifti(path) else itk.read_voxels)(path)
+        voxels = read_voxels()
     return [Volume(channel, grid) for channel in voxels.reshape(-1, *grid.shape)]
 
 
@@ -76,9 +70,30 @@ def write_volume(path: Path, volume: Volume, like: Path | None = None) -> None:
         nifti.write(path, volume, like if like and _is_nifti(like) else None)
         return
     try:
-        itk.write(path, volume)
+        _itk().write(path, volume)
     except RuntimeError as error:
         raise OSError(f"{path} could not be written: {_last_line(error)}") from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Grid, Callable[[], Array]]]:
+    """The checked grid, and a function that reads the voxels."""
+    if split_ending(path) is None:
+        raise InputError(f"{path} is not an image file. Use {', '.join(ENDINGS)}.")
+    with ExitStack() as stack:
+        with _reading(path):
+            opened = (nifti if _is_nifti(path) else _itk()).opened(path)
+            grid, channels, read_voxels = stack.enter_context(opened)
+        if channels < 1:
+            raise InputError(f"{path} claims to hold no volume. Check its header.")
+        check_size(grid, channels, path)
+        yield grid, read_voxels
+
+
+def _itk() -> ModuleType:
+    from autogtv.io import itk  # Slow to import, and NIfTI needs none of it.
+
+    return itk
 
 
 def _is_nifti(path: Path) -> bool:

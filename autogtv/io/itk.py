@@ -2,6 +2,9 @@
 
 import re
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +34,9 @@ def placed_image(array: Array, grid: Grid) -> sitk.Image:
     return image
 
 
-def read_header(path: Path) -> tuple[Grid, int]:
-    """The grid, and how many channels are stacked on it."""
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Grid, int, Callable[[], Array]]]:
+    """As ``nifti.opened``."""
     reader = _reader(path)
     reader.ReadImageInformation()
     dimensions = reader.GetDimension()
@@ -41,11 +45,10 @@ def read_header(path: Path) -> tuple[Grid, int]:
     direction[:kept, :kept] = np.reshape(reader.GetDirection(), (dimensions, -1))[:kept, :kept]
     size, spacing, origin = reader.GetSize(), reader.GetSpacing(), reader.GetOrigin()
     grid = Grid.from_xyz((*size, 1)[:3], (*spacing, 1.0)[:3], (*origin, 0.0)[:3], direction)
-    return grid, int(np.prod(size[3:])) * reader.GetNumberOfComponents()
+    yield grid, int(np.prod(size[3:])) * reader.GetNumberOfComponents(), partial(_voxels, path)
 
 
-def read_voxels(path: Path) -> Array:
-    """An array that reshapes to (channel, z, y, x)."""
+def _voxels(path: Path) -> Array:
     _check_compression(path)
     image = _reader(path).Execute()
     array: Array = sitk.GetArrayFromImage(image)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from autogtv.errors import InputError
-from autogtv.geometry import Box, Volume
+from autogtv.geometry import Volume
 from autogtv.io.cases import read_single
 from autogtv.io.datasets import some
 from autogtv.targets import MAX_LABEL_VALUE, Target, label_dtype
@@ -22,8 +22,8 @@ def read_labels(path: Path, targets: Sequence[Target] | None) -> Volume:
     stored = read_single(path)
     if stored.array.dtype.kind not in "iuf":
         raise InputError(f"{path} holds {stored.array.dtype} voxels. Give plain numbers.")
-    box = Box.around(stored.array != 0) or Box.of_shape((1, 1, 1))
-    part = stored.array[box.slices]
+    rows = stored.array.any(axis=2)
+    part = stored.array[rows]
     values = np.unique(part[part != 0])
     whole = np.rint(values.astype(float))
     with np.errstate(invalid="ignore"):
@@ -47,6 +47,8 @@ def read_labels(path: Path, targets: Sequence[Target] | None) -> Volume:
             "Add it to labels, or remove it from the file."
         )
     kind = label_dtype(targets) if targets else np.min_scalar_type(max(found))
+    if stored.array.dtype == kind:
+        return stored
     labels = np.zeros(stored.grid.shape, kind)
-    labels[box.slices] = np.rint(part) if part.dtype.kind == "f" else part
+    labels[rows] = np.rint(part) if part.dtype.kind == "f" else part
     return Volume(labels, stored.grid)

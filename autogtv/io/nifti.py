@@ -4,8 +4,9 @@ ITK's reader turns NaN into 0, accepts a file that is cut short, refuses a sligh
 and cannot write a header back as it was.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,25 +26,30 @@ GEOMETRY_FIELDS = (
 )
 
 
-def read_header(path: Path) -> tuple[Grid, int]:
-    """The grid, and how many channels are stacked on it."""
-    with _opened(path) as (image, _):
-        header, size = image.header, image.shape
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Grid, int, Callable[[], Array]]]:
+    """The grid, how many channels are stacked on it, and a function that reads them.
+
+    Its array reshapes to (channel, z, y, x).
+    """
+    with _image(path) as (image, stream):
+        size = image.shape
+        yield _grid(image.header, size), int(np.prod(size[3:])), partial(_voxels, image, stream)
+
+
+def _grid(header: Any, size: tuple[int, ...]) -> Grid:
     if header["sform_code"] or header["qform_code"]:
         affine = RAS_TO_LPS @ header.get_best_affine()
     else:
         affine = np.diag([*header["pixdim"][1:4], 1.0])  # No orientation is stored: ITK's reading.
     affine = affine * MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
-    grid = Grid.from_steps((*size, 1, 1)[2::-1], affine[:3, 2::-1], affine[:3, 3])
-    return grid, int(np.prod(size[3:]))
+    return Grid.from_steps((*size, 1, 1)[2::-1], affine[:3, 2::-1], affine[:3, 3])
 
 
-def read_voxels(path: Path) -> Array:
-    """An array that reshapes to (channel, z, y, x)."""
-    with _opened(path) as (image, stream):
-        stored = np.asarray(image.dataobj.get_unscaled()).T
-        # gzip checks its checksum only at the end of the stream.
-        stream.read(1)
+def _voxels(image: Any, stream: Any) -> Array:
+    stored = np.asarray(image.dataobj.get_unscaled()).T
+    # gzip checks its checksum only at the end of the stream.
+    stream.read(1)
     slope, intercept = image.dataobj.slope, image.dataobj.inter
     if (slope, intercept) == (1, 0):
         return stored
@@ -61,7 +67,7 @@ def write(path: Path, volume: Volume, like: Path | None) -> None:
         image = nibabel.Nifti1Image(volume.array.T, RAS_TO_LPS @ affine)
         image.header.set_xyzt_units("mm")
     else:
-        with _opened(like) as (source, _):
+        with _image(like) as (source, _):
             image = type(source)(volume.array.T.reshape(source.shape[:3]), None)
         for field in GEOMETRY_FIELDS:
             image.header[field] = source.header[field]
@@ -80,7 +86,7 @@ def write(path: Path, volume: Volume, like: Path | None) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def _image(path: Path) -> Iterator[tuple[Any, Any]]:
     # Opened here because nibabel finds no file whose ending is in mixed case.
     with igzip.open(path) if _zipped(path) else path.open("rb") as stream:
         second_version = nibabel.Nifti2Header.may_contain_header(stream.read(540))

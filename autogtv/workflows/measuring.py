@@ -36,9 +36,12 @@ from autogtv.training.sampling import Batch, PatchSampler
 
 Measured = TypeVar("Measured", bound=Record)
 
-WARM_UP_RUNS = 2
+# A GPU also tunes its kernels and records its graphs in the first runs.
+CPU_WARM_UP_RUNS, GPU_WARM_UP_RUNS = 1, 6
+LEAST_RUNS = 3
 LONG_RUN_SECONDS = 1.5
-DEVICE_SECONDS = 0.4
+DEVICE_SECONDS = 0.25
+TIMING_BUDGET_SHARE = 1 / 2000
 STEP_SECONDS = (0.3, 1.5)
 MIN_SPEED_UP = 1.15
 BUSY_SHARE = 0.2
@@ -153,20 +156,20 @@ class Meter:
 
 def _timing_seconds(plan: Plan) -> float:
     """A longer budget repays a longer, steadier timing."""
-    return round(float(np.clip(plan.estimate.budget_seconds / 60, *STEP_SECONDS)), 1)
+    seconds = TIMING_BUDGET_SHARE * plan.estimate.budget_seconds
+    return round(float(np.clip(seconds, *STEP_SECONDS)), 1)
 
 
 def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
     times: list[float] = []
-    # A GPU also tunes its kernels and records its graphs in the first runs.
-    warm_up = WARM_UP_RUNS if device.type == "cpu" else 3 * WARM_UP_RUNS
-    while len(times) < warm_up + 2 or sum(times[warm_up:]) < seconds:
+    warm_up = CPU_WARM_UP_RUNS if device.type == "cpu" else GPU_WARM_UP_RUNS
+    while len(times) < warm_up + LEAST_RUNS or sum(times[warm_up:]) < seconds:
         started = time.perf_counter()
         work()
         synchronize(device)
         times.append(time.perf_counter() - started)
-        if len(times) == warm_up and times[-1] > LONG_RUN_SECONDS:
-            return times[-1:]
+        if len(times) > warm_up and sum(times[warm_up:]) > max(seconds, LONG_RUN_SECONDS):
+            break
     return times[warm_up:]
 
 
