@@ -8,19 +8,21 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
 from statistics import fmean
 
 from commands import Measured, autogtv, compare, measure
+from dice_picture import PEER_POINTS
 from peer_data import RAW, SOURCES
 from peers import PEER_SCRIPTS, peer_program
+from runs import Run, dice_text, read
 from scans import generate
 
 HERE = Path(__file__).parent
-HIPPOCAMPUS, SARCOMA, HEAD_AND_NECK = SOURCES
+HIPPOCAMPUS, SARCOMA, _ = SOURCES
 CORES = len(os.sched_getaffinity(0))
 PREPARED, RESULTS, WORKSPACE = (
     Path("nnUNet_preprocessed"),
@@ -31,14 +33,15 @@ PEER_PASSES = 5 * 8
 LARGE_SCAN_MM = (300, 512, 512)
 
 
-def read(path: Path | str) -> dict:
-    return json.loads(Path(path).read_text())
-
-
 @dataclass(frozen=True)
 class Bench:
+    data: Path
     device: str
-    budget: int
+    minutes: int
+    sets: Sequence[str]
+
+    def run(self, name: str) -> Run:
+        return Run(self.data / SOURCES[name], self.minutes, self.device)
 
     def peer(self, program: str, *words: object) -> Measured:
         folders = {path.name: str(path.absolute()) for path in (RAW, PREPARED, RESULTS)}
@@ -86,7 +89,7 @@ def help_stage(bench: Bench) -> None:
 
 
 def plan_stage(bench: Bench) -> None:
-    for name in SOURCES:
+    for name in bench.sets:
         theirs = bench.peer_plan(name)
         for note, words in (("timing the device", ["--remeasure"]), ("device known", [])):
             shutil.rmtree(WORKSPACE / name, ignore_errors=True)
@@ -110,34 +113,33 @@ def step_stage(bench: Bench) -> None:
 
 def accuracy_stage(bench: Bench) -> None:
     """Fold 0 of the same split, with the same time to train."""
-    for name in SOURCES:
-        configuration = "3d_dense" if name == SARCOMA else "3d_unet"
-        bench.our_plan(name, "--planner", configuration, "--budget", f"{bench.budget}s")
-        ours = autogtv("train", configuration, 0, quiet=True)
-        cases = [case["name"] for case in read(WORKSPACE / name / "fingerprint.json")["cases"]]
-        planned = read(WORKSPACE / name / f"plans/{configuration}.json")["folds"]
-        folds = [{side: [cases[n] for n in fold[side]] for side in fold} for fold in planned]
-        if not (PREPARED / name).exists():
-            bench.peer_plan(name)
-        (PREPARED / name / "splits_final.json").write_text(json.dumps(folds))
-        compare(f"train and validate {name}", ours, bench.peer_part("train", name, bench.budget))
-        newest = max(
-            (WORKSPACE / name).glob("models/*/fold_0/validation.json"), key=os.path.getmtime
-        )
-        scores = read(newest)["dice"].values()
-        dice = fmean(d for case in scores for d in case.values() if d is not None)
+    for name in bench.sets:
+        run, seconds = bench.run(name), 60 * bench.minutes
+        ours = run.train(0)
+        (RAW / name / "splits_final.json").unlink(missing_ok=True)
+        (RAW / name / "splits_final.json").write_text(json.dumps(run.folds()))
+        theirs = bench.peer_part("train", name, seconds)
         (summary,) = (RESULTS / name).glob("*/fold_0/validation/summary.json")
+        dice = read(summary)["foreground_mean"]["Dice"]
         print(
-            f"Dice {name}: autogtv {dice:.4f}; peer {read(summary)['foreground_mean']['Dice']:.4f}"
+            f"train and validate {name}: autogtv Dice {fmean(run.dice(0).values()):.4f}, "
+            f"{ours or 'trained before'}; peer Dice {dice:.4f}, {theirs}",
+            flush=True,
         )
+        points = read(PEER_POINTS) if PEER_POINTS.exists() else {}
+        step = read(summary.parents[1] / "step.json")
+        points[SOURCES[name]] = {"seconds": seconds, "dice": dice, "step": step}
+        PEER_POINTS.write_text(json.dumps(points))
 
 
 def predict_stage(bench: Bench) -> None:
+    run = bench.run(SARCOMA)
+    run.train(0)
     bench.peer_part("model", SARCOMA)
-    bench.our_plan(SARCOMA, "--planner", "3d_dense", "--budget", f"{bench.budget}s")
-    autogtv("train", "3d_dense", 0, quiet=True)
+    for folder in ("ours", "theirs"):
+        shutil.rmtree(folder, ignore_errors=True)
     images = "-i", RAW / SARCOMA / "imagesTs", "-f", 0, "-device", bench.device
-    ours = autogtv("predict", *images, "-c", "3d_dense", "-o", "ours", quiet=True)
+    ours = autogtv("predict", *images, "-m", run.model, "-o", "ours", quiet=True)
     words = "-d", SARCOMA, "-c", "3d_fullres", "-o", "theirs", "-npp", CORES, "-nps", CORES
     compare(
         "predict, one fold, 5 sarcoma cases", ours, bench.peer("nnUNetv2_predict", *images, *words)
@@ -192,8 +194,10 @@ def gpu_stage(bench: Bench) -> None:
             f"{planner}: step {ours['step']:.3f} s, plain {ours['plain_step']:.3f} s; "
             f"{ours['device_gb']:.1f} GB of {read(plan)['estimate']['device_memory_gb']} estimated"
         )
-    bench.our_plan(HIPPOCAMPUS, "--planner", "3d_unet", "--budget", "1m")
-    autogtv("train", "3d_unet")
+    run = replace(bench.run(HIPPOCAMPUS), minutes=1)
+    for fold in range(5):
+        print(f"hippocampus, fold {fold}: {run.train(fold)}", flush=True)
+    print(f"hippocampus at a minute a fold: {dice_text(run.dice(*range(5)))}")
 
 
 STAGES: dict[str, Callable[[Bench], None]] = {
@@ -213,14 +217,17 @@ STAGES: dict[str, Callable[[Bench], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
+    parser.add_argument("data", type=Path)
     parser.add_argument("stages", nargs="*", help=f"of {', '.join(STAGES)}; by default all")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
-    parser.add_argument("--budget", type=int, default=300, help="seconds to train a fold")
+    parser.add_argument("--minutes", type=int, default=5, help="to train a fold")
+    parser.add_argument(
+        "--sets", nargs="+", choices=SOURCES, default=SOURCES, help="for `plan` and `accuracy`"
+    )
     given = parser.parse_args()
     measure(sys.executable, HERE / "peer_data.py", given.data)
     for name in given.stages or STAGES:
-        STAGES[name](Bench(given.device, given.budget))
+        STAGES[name](Bench(given.data, given.device, given.minutes, given.sets))
 
 
 if __name__ == "__main__":

@@ -51,6 +51,7 @@ def main(part: str, dataset: str, device: str, argument: str = "") -> None:
             forward = seconds_of(lambda: network(patch), device)
         Path(argument).write_text(json.dumps({"step": step, "forward": forward}))
         return
+    Path(trainer.output_folder, "step.json").write_text(json.dumps(step))
     steps = max(1, round(float(argument) / step))
     trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
     trainer.num_epochs = min(steps, 10)
