@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from autogtv.durations import parse_budget
 from autogtv.errors import InputError
 from autogtv.fingerprint import CaseFacts, ChannelSummary, Fingerprint, ImageFacts, TargetFacts
 from autogtv.hardware import Hardware, Timing
+from autogtv.plan import Optimizer
 from autogtv.planning.budgeting import fit_budget
 from autogtv.planning.defaults import default_budget
 from autogtv.planning.folds import plan_folds
@@ -145,6 +147,19 @@ def test_a_gpu_and_a_day_give_a_full_size_model(recipe):
     assert prod(full.patch_size) > 8 * prod(quick.patch_size)
     assert full.steps > 100_000
     assert quick.spacing[1] > 1
+
+
+def test_weights_decay_strongly_only_where_the_data_is_the_limit():
+    def decay(fingerprint, budget, hardware=LAPTOP, **optimizer):
+        asked = request(fingerprint, hardware=hardware, budget=budget)
+        recipe = asked.recipe.changed(optimizer=Optimizer(**optimizer))
+        return draft_plan(replace(asked, recipe=recipe)).optimizer.weight_decay
+
+    small = imagined(spacing=(1, 1, 1), body=(40, 40, 40), width=15)
+    assert decay(imagined(), 1200) == decay(small, 5) == 0.01
+    assert decay(small, 1200) == 0.12
+    assert decay(small, 86400, GPU) == decay(small, 1200, name="sgd") == 0.01
+    assert decay(small, 1200, weight_decay=0) == 0
 
 
 def test_small_targets_hold_the_spacing_fine():

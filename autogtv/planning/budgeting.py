@@ -8,8 +8,8 @@ from autogtv.durations import format_duration
 from autogtv.geometry import Array
 from autogtv.hardware import Timing
 from autogtv.plan import Inference, Plan
-from autogtv.planning.planner import COMPILE_SECONDS, MIN_STEPS, SET_BY_RECIPE, Request
-from autogtv.planning.recipes import Recipe, given
+from autogtv.planning.planner import COMPILE_SECONDS, MIN_STEPS, Request
+from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 
 BUDGET_TOLERANCE = 0.25
 START_SECONDS = 4.0

@@ -14,16 +14,16 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import as_xyz
 from autogtv.hardware import Hardware
 from autogtv.machine import GB
-from autogtv.plan import Estimate, Loss, Optimizer, Plan
+from autogtv.plan import Estimate, Loss, Plan
 from autogtv.planning.anatomy import Anatomy, measure_anatomy
 from autogtv.planning.folds import plan_folds
 from autogtv.planning.normalisation import plan_channel
 from autogtv.planning.ranges import training_ranges
-from autogtv.planning.recipes import Recipe, given
+from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 from autogtv.planning.region import region_reason
 from autogtv.planning.sides import sided_targets
 from autogtv.planning.sizing import STEP_IN_FORWARD_PASSES, USABLE_MEMORY_SHARE, Size, Sizer
-from autogtv.planning.variation import plan_augmentation
+from autogtv.planning.variation import plan_augmentation, plan_optimizer
 from autogtv.preprocessing.body import body_channel
 
 MIN_STEPS = 10
@@ -36,8 +36,6 @@ CUDA_CONTEXT_GB = 1.0
 COMPILE_SECONDS = 90.0
 # Compiling is taken to save a quarter of each step, and must repay itself twice.
 COMPILE_FROM_SECONDS = 8 * COMPILE_SECONDS
-
-SET_BY_RECIPE = "set by the recipe"
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,10 @@ def draft_plan(request: Request) -> Plan:
         memory_gb=round(hardware.idle_memory_gb + scans_gb(size.spacing) + size.memory_gb, 2),
         device_memory_gb=0 if hardware.is_cpu else round(size.memory_gb + CUDA_CONTEXT_GB, 2),
     )
-    optimizer = Optimizer(weight_decay=0.01, frozen_norm_share=0.2)
+    scanned_voxels = len(fingerprint.cases) * prod(anatomy.body / anatomy.spacing)
+    optimizer, reasons["weight_decay"] = plan_optimizer(
+        recipe, steps * voxels / scanned_voxels, steps
+    )
     subset = len(channels) < len(fingerprint.channels)
     suffix = ["".join(filter(str.isalnum, channel.name)) for channel in channels] * subset
     places = {case.name: number for number, case in enumerate(fingerprint.cases)}
@@ -169,7 +170,7 @@ def draft_plan(request: Request) -> Plan:
         "network": size.network,
         "target_share": recipe.target_share,
         "augmentation": augmentation.changed(**given(recipe.augmentation)),
-        "optimizer": optimizer.changed(**given(recipe.optimizer)),
+        "optimizer": optimizer,
         "loss": Loss(absent_smoothing=0.01).changed(**given(recipe.loss)),
         "inference": recipe.inference,
         "keep_best_every": max(epoch, steps // MAX_VALIDATIONS) if recipe.keep_best else None,

@@ -27,6 +27,7 @@ from autogtv.plan import (
 )
 
 DEFAULT_RECIPES = ("3d_dense", "3d_unet", "2d_ddnn")
+SET_BY_RECIPE = "set by the recipe"
 
 
 class NetworkSize(Record):

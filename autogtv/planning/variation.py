@@ -1,16 +1,35 @@
-"""How much a plan augments."""
+"""What keeps a network from learning its cases by heart: augmentation and weight decay."""
 
 import numpy as np
 
 from autogtv.fingerprint import Fingerprint
 from autogtv.geometry import Floats
-from autogtv.plan import Augmentation, Axis
+from autogtv.plan import Augmentation, Axis, Optimizer
 from autogtv.planning.anatomy import THICK_SLICE_RATIO
+from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 from autogtv.planning.sides import placed_targets
 
 # A network that sees each case only a few times cannot learn it by heart, and strong changes would
 # only slow it down.
 LIGHT_PASSES, STRONG_PASSES = 100, 400
+# While the budget is the limit, a strong decay costs accuracy. Once the data is, a weak one does.
+LIGHT_DECAY, STRONG_DECAY = 0.01, 0.12
+LIGHT_SIGHTINGS, STRONG_SIGHTINGS = 25, 50
+# Decay adds up over the steps, so a very long run needs less of it in each.
+MOST_TOTAL_DECAY = 1200
+
+
+def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimizer, str]:
+    """``sightings``: the voxels that training sees, for each voxel of the bodies as scanned."""
+    light = Optimizer(weight_decay=LIGHT_DECAY, frozen_norm_share=0.2)
+    optimizer = light.changed(**given(recipe.optimizer))
+    if optimizer.name != "muon" or "weight_decay" in given(recipe.optimizer):
+        return optimizer, SET_BY_RECIPE
+    ends = np.log([LIGHT_SIGHTINGS, STRONG_SIGHTINGS])
+    strongest = np.clip(MOST_TOTAL_DECAY / steps, LIGHT_DECAY, STRONG_DECAY)
+    decay = round(float(np.interp(np.log(sightings), ends, [LIGHT_DECAY, strongest])), 2)
+    reason = f"training sees about {sightings:.0f} times as many voxels as the scans hold"
+    return optimizer.changed(weight_decay=decay), reason
 
 
 def plan_augmentation(

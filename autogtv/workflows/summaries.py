@@ -53,6 +53,7 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
         "precision": plan.precision,
         **{f"channel {channel.number}": channel.name for channel in plan.channels},
         "augmentation": _turns(changes),
+        "weight_decay": f"{plan.optimizer.weight_decay:g}",
         "mirroring": _mirrors(changes.mirror_axes),
         "inference": f"{2 ** len(plan.inference.mirror_axes)} pass(es) a tile",
         "folds": str(len(plan.folds)),
