@@ -1,6 +1,8 @@
 """The command line. Each command is one call into the Python API."""
 
+import atexit
 import errno
+import gc
 import logging
 import os
 import sys
@@ -12,6 +14,8 @@ from typer import Option
 import autogtv
 from autogtv.cli import contouring, dicom, learning
 from autogtv.errors import AutogtvError
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Self-configuring tumour contouring for radiotherapy. Start with: autogtv demo",
@@ -54,6 +58,10 @@ class _Printer(logging.Handler):
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # torch makes a million objects that stay. Searching them for garbage while it loads, and again
+    # at exit, takes over a second.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     logger = logging.getLogger("autogtv")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Printer()]

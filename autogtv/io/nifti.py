@@ -18,6 +18,7 @@ from autogtv.geometry import Array, Grid, Volume
 from autogtv.machine import usable_cores
 
 BYTES_PER_THREAD = 2**25
+PIECE_BYTES = 2**19
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 MILLIMETRES = {1: 1000.0, 3: 0.001}
 GEOMETRY_FIELDS = (
@@ -47,7 +48,14 @@ def _grid(header: Any, size: tuple[int, ...]) -> Grid:
 
 
 def _voxels(image: Any, stream: Any) -> Array:
-    stored = np.asarray(image.dataobj.get_unscaled()).T
+    stored = np.empty(image.shape[::-1], image.dataobj.dtype)
+    stream.seek(image.dataobj.offset)
+    # In pieces, since nibabel's one read of a zipped file holds all of its voxels twice.
+    for piece in np.array_split(
+        stored.reshape(-1).view(np.uint8), 1 + stored.nbytes // PIECE_BYTES
+    ):
+        if stream.readinto(piece) < len(piece):
+            raise EOFError("it is cut short")
     # gzip checks its checksum only at the end of the stream.
     stream.read(1)
     slope, intercept = image.dataobj.slope, image.dataobj.inter
