@@ -209,6 +209,14 @@ class Plan(Document):
     folds: tuple[Fold[NonNegativeInt], ...] = ()
 
     @property
+    def is_fine_tuned(self) -> bool:
+        return self.starts_from.startswith("pretrained/")
+
+    @property
+    def is_extension(self) -> bool:
+        return self.starts_from.startswith("models/")
+
+    @property
     def digest(self) -> str:
         """Differs between two plans that would train different models."""
         notes = {"parameters", "device", "estimate", "reasons", "inference", "ranges"}

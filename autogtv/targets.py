@@ -38,6 +38,11 @@ def are_exclusive(targets: Sequence[Target]) -> bool:
     return all(set(a.values).isdisjoint(b.values) for a, b in combinations(targets, 2))
 
 
+def declared(targets: Sequence[Target], ignore: Target | None) -> tuple[Target, ...]:
+    """All that a label file may hold."""
+    return (*targets, ignore) if ignore else tuple(targets)
+
+
 def label_dtype(targets: Sequence[Target]) -> np.dtype[np.generic]:
     return np.min_scalar_type(max(max(*target.values, target.written_as) for target in targets))
 

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import autogtv
 from autogtv.geometry import Box, Boxed
@@ -112,6 +113,32 @@ def test_cases_on_the_device_give_the_same_batches(device):
 def losses(plan, device):
     learner, sampler = Learner(plan, torch.device(device)), PatchSampler(plan, noise_cases())
     return [learner.learn(sampler.draw(step), step)[0].item() for step in range(4)], learner.state()
+
+
+class Fetches(TorchDispatchMode):
+    """Collects the tensors whose values Python asks for. On a GPU, each would wait for it."""
+
+    def __init__(self):
+        super().__init__()
+        self.fetched = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags):
+            self.fetched.append(arguments[0])
+        return operation(*arguments, **(keywords or {}))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_step_never_waits_for_the_device(family):
+    plan, cases = small_plan(family, augmentation=Augmentation(intensity=1)), noise_cases()
+    learner = Learner(plan, CPU)
+    sampler = PatchSampler(plan, cases, ResidentCases(plan, cases, CPU).cut)
+    with Fetches() as mode:
+        measures = learner.learn(sampler.draw(0), 0)
+        measures[0].item()
+    # Adam keeps its step counts in main memory on any device.
+    counts = [state["step"] for state in learner.optimizers[-1].state.values()]
+    assert len([t for t in mode.fetched if not any(t is count for count in counts)]) == 1
 
 
 def test_a_missing_compiler_does_not_stop_training(monkeypatch, caplog):

@@ -20,9 +20,9 @@ from autogtv.evaluation.metrics import (
 from autogtv.evaluation.packing import Pair
 from autogtv.evaluation.statistics import Paired, Spread, defined_mean, paired, spread
 from autogtv.geometry import Grid, as_xyz
-from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
+from autogtv.io.labels import is_on_grid, read_labels
 from autogtv.parallel import map_cases
-from autogtv.targets import Target
+from autogtv.targets import Target, declared
 
 COMPARED = (
     "Dice",
@@ -164,18 +164,18 @@ def _score_pair(
     tolerance: float | None,
     ignore: Target | None,
 ) -> CaseResult:
-    declared = [*targets, ignore] if targets and ignore else targets
-    volumes = [read_labels(path, declared) for path in (reference_file, prediction_file)]
+    allowed = declared(targets, ignore) if targets else None
+    volumes = [read_labels(path, allowed) for path in (reference_file, prediction_file)]
     grid, other = (volume.grid.axial() for volume in volumes)
     if other.shape != grid.shape:
         raise InputError(
             f"{prediction_file} has {as_xyz(other.shape)} voxels and its reference "
             f"{as_xyz(grid.shape)}. Resample it onto the reference's grid."
         )
-    if (apart := grid.distance_to(other)) > LABEL_GRID_TOLERANCE * min(grid.spacing):
+    if not is_on_grid(grid, other):
         raise InputError(
-            f"{prediction_file} lies {apart:.1f} mm from its reference. It was probably saved "
-            "without its header."
+            f"{prediction_file} lies {grid.distance_to(other):.1f} mm from its reference. It was "
+            "probably saved without its header."
         )
     arrays = [volume.axial().array for volume in volumes]
     if ignore:

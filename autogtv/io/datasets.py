@@ -18,7 +18,7 @@ from autogtv.io.description import Description
 from autogtv.io.images import split_ending
 from autogtv.limits import MAX_CASES, check_limit
 from autogtv.plan import Fold
-from autogtv.targets import Target
+from autogtv.targets import Target, declared
 
 DESCRIPTION_FILE = "dataset.json"
 SPLITS_FILE = "splits_final.json"
@@ -58,8 +58,7 @@ class Dataset:
 
     @property
     def declared(self) -> tuple[Target, ...]:
-        """All that a label file may hold."""
-        return (*self.targets, self.ignore) if self.ignore else self.targets
+        return declared(self.targets, self.ignore)
 
 
 def matches_dataset(wanted: str, folder_name: str) -> bool:

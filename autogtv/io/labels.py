@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from autogtv.errors import InputError
-from autogtv.geometry import Volume
+from autogtv.geometry import Grid, Volume
 from autogtv.io.cases import read_single
 from autogtv.io.datasets import some
 from autogtv.targets import MAX_LABEL_VALUE, Target, label_dtype
@@ -15,6 +15,13 @@ WHOLE_NUMBER_TOLERANCE = 0.01
 # In parts of the smallest voxel side. Headers are stored as 32-bit numbers, often rounded further.
 LABEL_GRID_TOLERANCE = 0.1
 MAX_UNDECLARED_VALUES = 255
+
+
+def is_on_grid(label: Grid, image: Grid) -> bool:
+    """In any order of their axes."""
+    own, other = label.axial(), image.axial()
+    most_mm = LABEL_GRID_TOLERANCE * min(own.spacing)
+    return own.shape == other.shape and own.distance_to(other) <= most_mm
 
 
 def read_labels(path: Path, targets: Sequence[Target] | None) -> Volume:

@@ -12,7 +12,7 @@ from autogtv.fingerprint import PERCENTILES, CaseFacts, FileStamp, ImageFacts, T
 from autogtv.geometry import Array, Box, Grid, Volume, as_xyz, floats
 from autogtv.io.cases import Case
 from autogtv.io.datasets import Dataset
-from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
+from autogtv.io.labels import is_on_grid, read_labels
 from autogtv.plan import Landmark, Units
 from autogtv.preprocessing.body import Body, body_channel, find_body
 from autogtv.preprocessing.checks import check_overlap, check_values, is_constant
@@ -86,15 +86,15 @@ def _read_label(dataset: Dataset, case: Case) -> Volume:
 
 
 def _grid_channel(case: Case, names: Sequence[str], grids: list[Grid], labels: Volume) -> int:
+    for number, grid in enumerate(grids):
+        if is_on_grid(labels.grid, grid):
+            return number
     own = labels.grid.axial()
     distances = {
         number: own.distance_to(grid.axial())
         for number, grid in enumerate(grids)
         if grid.axial().shape == own.shape
     }
-    for number, distance in distances.items():
-        if distance <= LABEL_GRID_TOLERANCE * min(own.spacing):
-            return number
     if distances:
         nearest = min(distances, key=distances.__getitem__)
         raise InputError(

@@ -18,10 +18,10 @@ from autogtv.intake.choosing import Chooser
 from autogtv.io.datasets import DESCRIPTION_FILE, some
 from autogtv.io.description import Description
 from autogtv.io.images import split_ending
-from autogtv.io.labels import LABEL_GRID_TOLERANCE, read_labels
+from autogtv.io.labels import is_on_grid, read_labels
 from autogtv.io.outputs import check_replaceable
 from autogtv.io.outputs import output as guarded_output
-from autogtv.targets import Target
+from autogtv.targets import Target, declared
 from autogtv.workflows.arguments import as_words
 
 STRUCTURE_SET_ENDING, SEG_ENDING = ".rtstruct.dcm", ".seg.dcm"
@@ -49,8 +49,9 @@ def write_rtstruct(
         raise InputError("give --labels or --name, not both.")
     labels = labels or (beside if beside.is_file() and not names else None)
     described = Description.load(Path(labels)) if labels else None
-    declared = described and [*described.targets, *filter(None, [described.ignore])]
-    volume = read_labels(source, declared or None)
+    volume = read_labels(
+        source, declared(described.targets, described.ignore) if described else None
+    )
     targets = described.targets if described else _plain_targets(volume, names or {})
     stem, _ = split_ending(source) or ("", "")
     path = Path(output or source.parent).expanduser()
@@ -113,15 +114,10 @@ def _series_for(labels: Volume, dicom: Path, wishes: Sequence[str]) -> Series:
         patient = Patient.read(export.patients[0], export.files_of(export.patients[0]))
     if not patient.series:
         raise InputError(f"{dicom} holds no CT, PET or MR series.")
-    chooser, own = Chooser(patient, wishes), labels.grid.axial()
+    chooser = Chooser(patient, wishes)
 
     def has_the_grid(series: Series) -> bool:
-        if not series.is_sound:
-            return False
-        grid = series.stack.grid.axial()
-        return grid.shape == own.shape and grid.distance_to(own) <= LABEL_GRID_TOLERANCE * min(
-            own.spacing
-        )
+        return series.is_sound and is_on_grid(labels.grid, series.stack.grid)
 
     found = chooser.wished(patient.series)
     chosen = chooser.one([s for s in found if has_the_grid(s)] or found, "the label's series")

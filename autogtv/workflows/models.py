@@ -62,7 +62,7 @@ def score_caveats(models: Sequence[Model]) -> list[str]:
             caveats.append(
                 f"{name} kept its best weights on its validation cases, so it scores high on them."
             )
-        if model.plan.starts_from.startswith("pretrained/"):
+        if model.plan.is_fine_tuned:
             caveats.append(
                 f"{name} is fine-tuned, and scores high on any patient that its source saw."
             )

@@ -101,7 +101,7 @@ def write_report(
     for title, note, results in (
         (
             "Held-out test",
-            HELD_OUT + TUNED * any(p.starts_from.startswith("pretrained/") for p in plans),
+            HELD_OUT + TUNED * any(p.is_fine_tuned for p in plans),
             tested_results,
         ),
         ("Cross-validation", " ".join([OUT_OF_FOLD, *caveats]), validated),

@@ -50,10 +50,7 @@ def derived_plan(
 def has_start(project: Project, plan: Plan, fold: str) -> bool:
     """False for a fold of an extension that the earlier run has not finished."""
     source = project.path / plan.starts_from
-    return (
-        not plan.starts_from.startswith("models/")
-        or ModelFolder(source).fold(fold).weights.exists()
-    )
+    return not plan.is_extension or ModelFolder(source).fold(fold).weights.exists()
 
 
 def first_weights(project: Project, plan: Plan, fold: str) -> dict[str, Tensor] | None:
