@@ -29,6 +29,7 @@ PREPARED, RESULTS, WORKSPACE = (
     Path("nnUNet_results"),
     Path("autogtv_workspace"),
 )
+BRIEF_STEPS = 200
 PEER_PASSES = 5 * 8
 LARGE_SCAN_MM = (300, 512, 512)
 
@@ -48,11 +49,13 @@ class Bench:
         cores = dict.fromkeys(("nnUNet_def_n_proc", "nnUNet_n_proc_DA"), str(CORES))
         return measure(peer_program(program), *words, env=folders | cores, quiet=True)
 
-    def peer_part(self, part: str, name: str, argument: object = "") -> Measured:
+    def peer_part(
+        self, part: str, name: str, argument: object = "", folds: Sequence[dict] = ()
+    ) -> Measured:
         if not (PREPARED / name / "nnUNetPlans.json").exists():
             self.peer_plan(name)
-        if (RAW / name / "splits_final.json").exists():
-            shutil.copyfile(RAW / name / "splits_final.json", PREPARED / name / "splits_final.json")
+        if folds:
+            (PREPARED / name / "splits_final.json").write_text(json.dumps(folds))
         return self.peer(
             "python", PEER_SCRIPTS / "nnunet_parts.py", part, name, self.device, argument
         )
@@ -82,6 +85,13 @@ class Bench:
             f"{network['features_per_stage']}, layers = {network['n_conv_per_stage']} }}]\n"
         )
         return path
+
+
+def check_found(contours: str) -> None:
+    """A model that finds nothing would skip almost everything."""
+    autogtv("evaluate", contours, contours, "--overlap-only", "-o", "found.json", quiet=True)
+    if not all(case["metrics"]["1"]["n_pred"] for case in read("found.json")["metric_per_case"]):
+        sys.exit(f"a contour in {contours} is empty, so its time means nothing")
 
 
 def help_stage(bench: Bench) -> None:
@@ -116,9 +126,7 @@ def accuracy_stage(bench: Bench) -> None:
     for name in bench.sets:
         run, seconds = bench.run(name), 60 * bench.minutes
         ours = run.train(0)
-        (RAW / name / "splits_final.json").unlink(missing_ok=True)
-        (RAW / name / "splits_final.json").write_text(json.dumps(run.folds()))
-        theirs = bench.peer_part("train", name, seconds)
+        theirs = bench.peer_part("train", name, seconds, run.folds())
         (summary,) = (RESULTS / name).glob("*/fold_0/validation/summary.json")
         dice = read(summary)["foreground_mean"]["Dice"]
         print(
@@ -127,19 +135,24 @@ def accuracy_stage(bench: Bench) -> None:
             flush=True,
         )
         points = read(PEER_POINTS) if PEER_POINTS.exists() else {}
-        step = read(summary.parents[1] / "step.json")
-        points[SOURCES[name]] = {"seconds": seconds, "dice": dice, "step": step}
+        points[SOURCES[name]] = read(summary.parents[1] / "time.json") | {"dice": dice}
         PEER_POINTS.write_text(json.dumps(points))
 
 
 def predict_stage(bench: Bench) -> None:
-    run = bench.run(SARCOMA)
-    run.train(0)
+    """Both default plans. Ours is trained briefly, since what it skips depends on the weights."""
+    bench.our_plan(SARCOMA, "--planner", "3d_dense")
+    plans = WORKSPACE / SARCOMA / "plans"
+    (plans / "brief.json").write_text(
+        json.dumps(read(plans / "3d_dense.json") | {"steps": BRIEF_STEPS})
+    )
+    autogtv("train", "brief", 0, quiet=True)
     bench.peer_part("model", SARCOMA)
     for folder in ("ours", "theirs"):
         shutil.rmtree(folder, ignore_errors=True)
     images = "-i", RAW / SARCOMA / "imagesTs", "-f", 0, "-device", bench.device
-    ours = autogtv("predict", *images, "-m", run.model, "-o", "ours", quiet=True)
+    ours = autogtv("predict", *images, "-c", "brief", "-o", "ours", quiet=True)
+    check_found("ours")
     words = "-d", SARCOMA, "-c", "3d_fullres", "-o", "theirs", "-npp", CORES, "-nps", CORES
     compare(
         "predict, one fold, 5 sarcoma cases", ours, bench.peer("nnUNetv2_predict", *images, *words)
@@ -152,7 +165,9 @@ def large_stage(bench: Bench) -> None:
     recipe = bench.recipe_like_theirs(SARCOMA)
     measure(sys.executable, HERE / "large_model.py", recipe, bench.device, "large_model")
     images = "-i", generate("nifti", "nifti150", 150), "-device", bench.device
+    shutil.rmtree("large_contours", ignore_errors=True)
     ours = autogtv("predict", "-m", "large_model", *images, "-o", "large_contours")
+    check_found("large_contours")
     plan = read("large_model/plan.json")
     sides = zip(LARGE_SCAN_MM, plan["spacing"], plan["patch_size"], strict=True)
     tiles = prod(ceil(max(0, mm / side - patch) / (patch / 2)) + 1 for mm, side, patch in sides)
@@ -183,7 +198,7 @@ def evaluate_stage(bench: Bench) -> None:
 
 
 def gpu_stage(bench: Bench) -> None:
-    """The paper's Dense-Net against a plain implementation, and the planner's memory estimates."""
+    """What needs no peer: steps against plain ones, the memory estimates, and a minute a fold."""
     if bench.device != "cuda":
         return
     for planner in ("guo2019_dense", "3d_dense", "3d_unet", "2d_ddnn"):
@@ -203,6 +218,7 @@ def gpu_stage(bench: Bench) -> None:
 STAGES: dict[str, Callable[[Bench], None]] = {
     stage.__name__.removesuffix("_stage"): stage
     for stage in (
+        gpu_stage,
         help_stage,
         plan_stage,
         step_stage,
@@ -210,7 +226,6 @@ STAGES: dict[str, Callable[[Bench], None]] = {
         accuracy_stage,
         predict_stage,
         large_stage,
-        gpu_stage,
     )
 }
 

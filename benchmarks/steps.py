@@ -24,8 +24,7 @@ from autogtv.plan import Plan
 from autogtv.prepared import PreparedCase
 from autogtv.training.learner import Learner
 from autogtv.training.loss import segmentation_loss
-from autogtv.training.resident import ResidentCases
-from autogtv.training.sampling import PatchSampler
+from autogtv.training.resident import sampler_for
 
 REPEATS = {"cpu": 3, "cuda": 60}
 
@@ -70,19 +69,18 @@ def main(plan_file: str, device_name: str, out: str) -> None:
     noise = np.random.default_rng(0).random((len(plan.channels), *shape), np.float32)
     target = Boxed(Box.of_shape(shape), (noise[0] * 255).astype(np.uint8))
     case = PreparedCase(noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4)))
-    cutter = ResidentCases(plan, [lambda: case], device).cut if device.type == "cuda" else None
-    sampler, learner, steps = (
-        PatchSampler(plan, [lambda: case], cutter),
-        Learner(plan, device),
-        count(),
-    )
+    (sampler, _), learner = sampler_for(plan, [lambda: case], device), Learner(plan, device)
+    steps = count()
     found = {"step": seconds_of(lambda: learner.learn(sampler.draw(next(steps)), 0), device)}
-    if device.type == "cuda":
-        found["device_gb"] = torch.cuda.max_memory_reserved(device) / 2**30
-        found["plain_step"] = plain_step(plan, device)
     views = Views(plan, [learner.model], device, thorough=True)
     patch = case.image[(None, slice(None), *Box.of_shape(plan.patch_size).slices)]
     found["forward"] = seconds_of(lambda: views.ask(0, patch), device)
+    if device.type == "cuda":
+        learner.learn(sampler.draw(0), plan.steps - 1)
+        free, total = torch.cuda.mem_get_info(device)
+        context = total - free - torch.cuda.memory_reserved(device)
+        found["device_gb"] = (context + torch.cuda.max_memory_reserved(device)) / 2**30
+        found["plain_step"] = plain_step(plan, device)
     inputs = sum(len(channel.windows) for channel in plan.channels)
     flops = count_cost(plan.network, inputs, len(plan.targets)).flops * prod(plan.patch_size)
     most = ceiling(learner.precision, device)

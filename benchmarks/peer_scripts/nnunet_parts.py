@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from math import ceil
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ import torch
 from nnunetv2.run.run_training import get_trainer_from_args
 
 REPEATS = {"cpu": 3, "cuda": 60}
+EPOCHS = 5
 
 
 def seconds_of(work: Callable[[], object], device: str) -> float:
@@ -36,11 +38,13 @@ def main(part: str, dataset: str, device: str, argument: str = "") -> None:
     trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
     trainer.on_train_start()
     if part == "model":
-        trainer.save_checkpoint(os.path.join(trainer.output_folder, "checkpoint_final.pth"))
+        trainer.on_train_end()
         return
     trainer.on_train_epoch_start()
     batch = next(trainer.dataloader_train)
-    if device == "cpu":  # Its loader has filled its queue by now, and takes no time from the step.
+    if device == "cpu":
+        for loader in (trainer.dataloader_train, trainer.dataloader_val):
+            loader._finish()  # Or their workers would take cores from the step.
         step = seconds_of(lambda: trainer.train_step(batch), device)
     else:
         step = seconds_of(lambda: trainer.train_step(next(trainer.dataloader_train)), device)
@@ -51,11 +55,15 @@ def main(part: str, dataset: str, device: str, argument: str = "") -> None:
             forward = seconds_of(lambda: network(patch), device)
         Path(argument).write_text(json.dumps({"step": step, "forward": forward}))
         return
-    Path(trainer.output_folder, "step.json").write_text(json.dumps(step))
     steps = max(1, round(float(argument) / step))
     trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
-    trainer.num_epochs = min(steps, 10)
-    trainer.num_iterations_per_epoch = round(steps / trainer.num_epochs)
+    # Its rate falls from epoch to epoch, and each also costs a validation step.
+    trainer.num_epochs = min(steps, EPOCHS)
+    trainer.num_iterations_per_epoch = ceil(steps / trainer.num_epochs)
+    seconds = step * trainer.num_epochs * trainer.num_iterations_per_epoch
+    Path(trainer.output_folder, "time.json").write_text(
+        json.dumps({"step": step, "seconds": seconds})
+    )
     trainer.num_val_iterations_per_epoch = 1
     trainer.run_training()
     trainer.perform_actual_validation()
