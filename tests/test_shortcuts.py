@@ -14,7 +14,7 @@ from autogtv.inference.tiling import TiledEnsemble
 from autogtv.networks.layers import with_norms_folded
 from autogtv.networks.registry import FAMILIES
 from autogtv.networks.segmenter import Segmenter
-from autogtv.plan import Augmentation, Inference
+from autogtv.plan import Augmentation, Inference, Optimizer
 from autogtv.prepared import PreparedCase
 from autogtv.probabilities import CERTAIN
 from autogtv.training.learner import Learner
@@ -55,20 +55,39 @@ def whole_map(ensemble, image):
     return whole, sum(Above.tiles)
 
 
-@given(st.integers(0, 2**32 - 1))
-def test_scouting_loses_no_lesion_that_one_fold_is_blind_to(seed):
+@given(
+    seed=st.integers(0, 2**32 - 1),
+    shape=st.sampled_from([(12, 16, 16), (40, 20, 30), (3, 44, 48)]),
+    step=st.sampled_from([0.25, 0.5, 0.75, 1]),
+    slice_axis=st.sampled_from([None, "z"]),
+    folds=st.integers(3, 6),
+)
+def test_no_minority_of_blind_folds_hides_a_lesion(seed, shape, step, slice_axis, folds):
     random = np.random.default_rng(seed)
-    image = random.uniform(0, 0.1, (1, 40, 44, 48)).astype(np.float16)
+    image, place = random.uniform(0, 0.1, (1, *shape)).astype(np.float16), random.integers(shape)
     image[0, ..., 30:] = 0
-    z, y, x = random.integers(8, 28, 3)
-    image[0, z, y, x] = 1
-    models = [Above(9), Above(0.5), Above(0.5), Above(0.6), Above(0.5)]
-    quick, few = whole_map(TiledEnsemble(MIRRORED, models, CPU), image)
-    assert (np.argwhere(quick > 0.5).tolist(), quick.max()) == (
-        [[z, y, x]],
-        pytest.approx(0.8, abs=0.05),
+    image[(0, *place)] = 1
+    inference = Inference(tile_step=step, mirror_axes=("y", "x"))
+    plan = small_plan(
+        slice_axis=slice_axis, augmentation=MIRRORED.augmentation, inference=inference
     )
-    assert few < 100 * 40 / 20
+    blind = random.permutation(folds) < (folds - 1) // 2
+    quick, _ = whole_map(TiledEnsemble(plan, [Above(9 if b else 0.5) for b in blind], CPU), image)
+    assert np.argwhere(quick > 0.5).tolist() == [place.tolist()]
+    assert quick.max() == pytest.approx(1 - blind.mean(), abs=0.05)
+
+
+def test_close_tiles_keep_a_small_lesion_whole():
+    image = np.full((1, 40, 40, 40), 0.1, np.float16)
+    image[0, 20, 20, 20] = 1
+    plan = MIRRORED.changed(inference=Inference(tile_step=0.125, mirror_axes=("x",)))
+    assert whole_map(TiledEnsemble(plan, [Above(0.5)], CPU), image)[0].max() > 0.95
+
+
+def test_inside_a_scan_a_tile_needs_one_scout():
+    image = np.random.default_rng(0).uniform(0, 0.1, (1, 88, 88, 88)).astype(np.float16)
+    _, passes = whole_map(TiledEnsemble(MIRRORED, [Above(1)] * 5, CPU), image)
+    assert 10**3 < passes < 1.2 * 10**3
 
 
 def test_thorough_asks_every_view_of_every_tile():
@@ -139,6 +158,22 @@ def test_a_step_never_waits_for_the_device(family):
     # Adam keeps its step counts in main memory on any device.
     counts = [state["step"] for state in learner.optimizers[-1].state.values()]
     assert len([t for t in mode.fetched if not any(t is count for count in counts)]) == 1
+
+
+def test_freezing_the_norms_compiles_nothing_late(monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda model, **_: compile_(model, backend=backend))
+    plan = MIRRORED.changed(compiled=True, optimizer=Optimizer(frozen_norm_share=0.2))
+    learner, batch = Learner(plan, CPU), PatchSampler(plan, noise_cases()).draw(0)
+    learner.learn(batch, 0)
+    at_first = len(graphs)
+    learner.learn(batch, plan.steps - 1)
+    assert len(graphs) == at_first > 1
 
 
 def test_a_missing_compiler_does_not_stop_training(monkeypatch, caplog):

@@ -1,6 +1,5 @@
 """Whole scans from overlapping, Gaussian-weighted tiles."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from autogtv.geometry import Array, Box, Boxed, ints
+from autogtv.inference.scouts import assign_scouts
 from autogtv.inference.views import Views, fetched
 from autogtv.patches import cut_patch
 from autogtv.plan import Channel, Plan
@@ -21,7 +21,7 @@ NEGLIGIBLE = 0.02
 """A tile that gives a target no more than this anywhere adds nothing to its map."""
 SUSPICIOUS = 0.05
 MIN_SAY = 0.02
-"""A tile is asked in full if it has this much weight at a voxel that is suspicious."""
+"""A tile is asked in full if it has this much weight at a suspicious voxel, at a step of 0.5."""
 EMPTY_BELOW = {"HU": -900.0, "SUV": 0.1}
 # Larger batches fall out of a CPU's cache and run slower.
 CPU_BATCH_VOXELS = 2**17
@@ -65,9 +65,9 @@ class Tile:
         z, y, x = (bell[part] for bell, part in zip(self.bells, self.part, strict=True))
         return np.asarray((z[:, None, None] * y[:, None]) * x)
 
-    def has_a_say(self, suspicious: Array) -> bool:
+    def has_a_say(self, suspicious: Array, least: float) -> bool:
         own = suspicious[self.inside.slices]
-        return bool(own.any() and self.weight[own].max() >= MIN_SAY)
+        return bool(own.any() and self.weight[own].max() >= least)
 
 
 def lay_tiles(plan: Plan, shape: Sequence[int]) -> Iterator[Tile]:
@@ -100,8 +100,8 @@ class Tiled:
 class TiledEnsemble:
     """The mean probability of models that share a plan, over their tiles and mirror images.
 
-    Unless ``thorough``, empty tiles are skipped, and each other tile is first scouted by one view,
-    a different one for tiles that overlap. All views are asked only where some scout saw something.
+    Unless ``thorough``, empty tiles are skipped, and the others are first scouted by single views.
+    All views are asked only where some scout saw something.
     """
 
     def __init__(
@@ -123,28 +123,33 @@ class TiledEnsemble:
         sums = _Sums(image.shape[1:], len(self.plan.targets), len(self.views.models))
         tiles = list(lay_tiles(self.plan, image.shape[1:]))
         if not self.thorough:
-            tiles = [tile for tile in tiles if not self._is_empty(image, tile)]
-            tiles = self._scout(image, tiles, sums) if len(self.views) > 1 else tiles
+            tiles = self._scout(image, tiles, sums)
         for batch, patches in self._batches(image, tiles):
             sums.add(batch, *self.views.ask_all(patches, {}))
         return sums.result()
 
     def _scout(self, image: Array, tiles: list[Tile], sums: "_Sums") -> list[Tile]:
-        """Adds the tiles that are suspicious in their turn. Returns those that become so later."""
-        suspicious, by_view, passed = np.zeros(image.shape[1:], bool), defaultdict(list), []
-        for tile in tiles:
-            by_view[self.views.spread(tile.parity)].append(tile)
-        for view, own in by_view.items():
+        """Adds the tiles that are suspicious in their turn. Returns those that are still to ask."""
+        empty = [self._is_empty(image, tile) for tile in tiles]
+        waiting = dict.fromkeys(tile for tile, skip in zip(tiles, empty, strict=True) if not skip)
+        if len(self.views) == 1:
+            return list(waiting)
+        voters, suspicious = self.views.voters, np.zeros(image.shape[1:], bool)
+        places = [tile.inside for tile in tiles], [tile.parity for tile in tiles]
+        # Closer tiles share a voxel's weight among more of them.
+        least = MIN_SAY * min(1, 2 * self.plan.inference.tile_step) ** 3
+        for view, numbers in zip(voters, assign_scouts(*places, empty, len(voters)), strict=True):
+            own = [tiles[number] for number in numbers if tiles[number] in waiting]
             for batch, patches in self._batches(image, own):
                 first: Tensor = self.views.ask(view, patches)
                 for tile, highest in zip(batch, fetched(first.amax(dim=1)), strict=True):
                     suspicious[tile.inside.slices] |= highest[tile.part] > SUSPICIOUS
-                chosen = [n for n, tile in enumerate(batch) if tile.has_a_say(suspicious)]
-                passed += [tile for n, tile in enumerate(batch) if n not in chosen]
-                if chosen:
+                if chosen := [n for n, t in enumerate(batch) if t.has_a_say(suspicious, least)]:
                     answers = self.views.ask_all(patches[chosen], {view: first[chosen]})
                     sums.add([batch[n] for n in chosen], *answers)
-        return [tile for tile in passed if tile.has_a_say(suspicious)]
+                    for n in chosen:
+                        del waiting[batch[n]]
+        return [tile for tile in waiting if tile.has_a_say(suspicious, least)]
 
     def _batches(self, image: Array, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], Array]]:
         remaining = iter(tiles)

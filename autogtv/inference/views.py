@@ -35,10 +35,10 @@ class Views:
     def __len__(self) -> int:
         return len(self.mirrors)
 
-    def spread(self, number: int) -> int:
-        """A view for each number, that goes through all models before it comes back to one."""
-        turn, model = divmod(number % len(self), len(self.models))
-        return model * self.per_model + turn
+    @property
+    def voters(self) -> range:
+        """A view of each model, or all views of a single one."""
+        return range(0, len(self), self.per_model if len(self.models) > 1 else 1)
 
     @torch.inference_mode()
     def ask(self, view: int, patches: Array) -> Tensor:
