@@ -18,6 +18,7 @@ from autogtv.planning.folds import plan_folds
 from autogtv.planning.planner import Request, draft_plan
 from autogtv.planning.recipes import DEFAULT_RECIPES, load_recipe
 from autogtv.planning.sides import named_for_a_side
+from autogtv.planning.tuning import extended, tuning_recipe
 from autogtv.targets import Target
 from tests.support import TINY_RECIPE
 
@@ -160,6 +161,9 @@ def test_weights_decay_strongly_only_where_the_data_is_the_limit():
     assert decay(small, 1200) == 0.12
     assert decay(small, 86400, GPU) == decay(small, 1200, name="sgd") == 0.01
     assert decay(small, 1200, weight_decay=0) == 0
+    strong = draft_plan(request(small, budget=1200))
+    assert extended(strong, "earlier", 86400).optimizer.weight_decay == 0.01
+    assert tuning_recipe(strong).optimizer.weight_decay == 0.01
 
 
 def test_small_targets_hold_the_spacing_fine():

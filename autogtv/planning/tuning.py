@@ -8,7 +8,8 @@ from autogtv.fingerprint import Fingerprint
 from autogtv.plan import Channel, Optimizer, Plan, configuration_name
 from autogtv.planning.budgeting import MIN_TRAINING_SHARE
 from autogtv.planning.planner import MIN_STEPS
-from autogtv.planning.recipes import NetworkRecipe, NetworkSize, Recipe
+from autogtv.planning.recipes import SET_BY_RECIPE, NetworkRecipe, NetworkSize, Recipe
+from autogtv.planning.variation import LIGHT_DECAY, strongest_decay
 
 # Of the usual rate, so that training keeps more of what the weights knew.
 RATE_SHARE = 0.3
@@ -31,6 +32,7 @@ def tuning_recipe(source: Plan) -> Recipe:
         optimizer=Optimizer(
             name=source.optimizer.name,
             learning_rate=_rate_after(source),
+            weight_decay=LIGHT_DECAY,
         ),
     )
 
@@ -61,13 +63,15 @@ def extended(plan: Plan, model_folder: str, seconds: float) -> Plan:
     overhead = max(0.0, plan.estimate.fold_seconds - plan.steps * plan.estimate.step_seconds)
     training = max(seconds - overhead, MIN_TRAINING_SHARE * seconds)
     steps = max(MIN_STEPS, int(training / plan.estimate.step_seconds))
-    length = format_duration(seconds)
+    length, decay = format_duration(seconds), plan.optimizer.weight_decay
+    if plan.reasons.get("weight_decay", SET_BY_RECIPE) != SET_BY_RECIPE:
+        decay = min(decay, strongest_decay(steps))
     return plan.changed(
         name=f"{plan.name}_plus{length.replace(' ', '')}",
         steps=steps,
         seed=(plan.seed + 1) % 2**32,
         starts_from=f"models/{model_folder}",
-        optimizer=plan.optimizer.changed(learning_rate=_rate_after(plan)),
+        optimizer=plan.optimizer.changed(learning_rate=_rate_after(plan), weight_decay=decay),
         estimate=plan.estimate.changed(
             budget_seconds=seconds,
             fold_seconds=round(overhead + steps * plan.estimate.step_seconds),

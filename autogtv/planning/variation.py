@@ -19,6 +19,10 @@ LIGHT_SIGHTINGS, STRONG_SIGHTINGS = 25, 50
 MOST_TOTAL_DECAY = 1200
 
 
+def strongest_decay(steps: int) -> float:
+    return round(float(np.clip(MOST_TOTAL_DECAY / steps, LIGHT_DECAY, STRONG_DECAY)), 2)
+
+
 def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimizer, str]:
     """``sightings``: the voxels that training sees, for each voxel of the bodies as scanned."""
     light = Optimizer(weight_decay=LIGHT_DECAY, frozen_norm_share=0.2)
@@ -26,8 +30,9 @@ def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimi
     if optimizer.name != "muon" or "weight_decay" in given(recipe.optimizer):
         return optimizer, SET_BY_RECIPE
     ends = np.log([LIGHT_SIGHTINGS, STRONG_SIGHTINGS])
-    strongest = np.clip(MOST_TOTAL_DECAY / steps, LIGHT_DECAY, STRONG_DECAY)
-    decay = round(float(np.interp(np.log(sightings), ends, [LIGHT_DECAY, strongest])), 2)
+    decay = round(
+        float(np.interp(np.log(sightings), ends, [LIGHT_DECAY, strongest_decay(steps)])), 2
+    )
     reason = f"training sees about {sightings:.0f} times as many voxels as the scans hold"
     return optimizer.changed(weight_decay=decay), reason
 

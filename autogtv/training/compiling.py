@@ -12,7 +12,7 @@ Forward = Callable[[Tensor], Tensor]
 
 
 def compiled(model: nn.Module, plan: Plan, trial: Callable[[Forward], None]) -> Forward:
-    """``trial`` runs a forward and a backward pass. If it fails, the model is used as it is."""
+    """``trial`` runs forward and backward passes. If it fails, the model is used as it is."""
     if not plan.compiled:
         return model
     # The trial must leave no trace in the weights' running statistics.

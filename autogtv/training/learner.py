@@ -51,7 +51,6 @@ class Learner:
 
     def learn(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
-        self._follow_schedule(step)
         images, shares, known = self.augment(batch)
 
         def measure(forward: Forward) -> tuple[Tensor, Tensor]:
@@ -59,10 +58,18 @@ class Learner:
                 logits = forward(images)
             return segmentation_loss(logits, shares, self.plan.loss, known, self.team)
 
+        def trial(forward: Forward) -> None:
+            # Frozen norms are a second graph, which must not fail late in the run.
+            for frozen in {False, self._is_frozen(self.plan.steps - 1)}:
+                self._freeze_norms(frozen)
+                measure(forward)[0].backward()
+                self.model.zero_grad()
+
         if self._forward is None:
             shared = self.team.size > 1
             model = DistributedDataParallel(self.model) if shared else self.model
-            self._forward = compiled(model, self.plan, lambda f: measure(f)[0].backward())
+            self._forward = compiled(model, self.plan, trial)
+        self._follow_schedule(step)
         loss, dice = measure(self._forward)
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
@@ -99,9 +106,14 @@ class Learner:
         for optimizer in self.optimizers:
             rate = optimizer.defaults["lr"] * rate_factor(settings, step, steps)
             optimizer.param_groups[0]["lr"] = rate
+        self._freeze_norms(self._is_frozen(step))
+
+    def _is_frozen(self, step: int) -> bool:
         # A small batch's statistics differ from the running ones that prediction uses. The last
         # steps fit the weights to those.
-        frozen = step >= steps * (1 - settings.frozen_norm_share)
+        return step >= self.plan.steps * (1 - self.plan.optimizer.frozen_norm_share)
+
+    def _freeze_norms(self, frozen: bool) -> None:
         for norm in self._norms:
             norm.training = not frozen
 

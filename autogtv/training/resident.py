@@ -10,15 +10,32 @@ from autogtv.geometry import Box
 from autogtv.machine import GB
 from autogtv.plan import Plan
 from autogtv.prepared import PreparedCase
-from autogtv.training.sampling import CaseSource
+from autogtv.team import ALONE, Team
+from autogtv.training.loading import usable_workers
+from autogtv.training.sampling import CaseSource, PatchSampler
 
 FREE_MEMORY_SHARE = 0.8
 
 
-def fits_on(device: torch.device, plan: Plan, cases: Sequence[CaseSource]) -> bool:
+def sampler_for(
+    plan: Plan,
+    cases: Sequence[CaseSource],
+    device: torch.device,
+    workers: int | None = None,
+    team: Team = ALONE,
+) -> tuple[PatchSampler, int]:
+    """With the number of processes that are to draw from it: none, if the cases stay."""
+    stays = not workers and _fits_on(device, plan, cases)
+    cutter = ResidentCases(plan, cases, device).cut if stays else None
+    sampler = PatchSampler(plan, cases, cutter, team.part(plan.batch_size))
+    return sampler, 0 if stays else usable_workers(device, workers)
+
+
+def _fits_on(device: torch.device, plan: Plan, cases: Sequence[CaseSource]) -> bool:
     """Beside what a step needs. Main memory is already as near as a CPU can have its data."""
     if device.type != "cuda":
         return False
+    torch.cuda.empty_cache()  # What an earlier fold has left in torch's cache is free.
     free = FREE_MEMORY_SHARE * torch.cuda.mem_get_info(device)[0]
     free = min(free, (plan.estimate.memory_cap_gb or np.inf) * GB)
     return bool(

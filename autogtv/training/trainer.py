@@ -19,9 +19,9 @@ from autogtv.team import ALONE, Team
 from autogtv.training.best import BestWeights, Judge
 from autogtv.training.checkpoints import remove_checkpoints, restore_checkpoint, save_checkpoint
 from autogtv.training.learner import Learner
-from autogtv.training.loading import load_batches, usable_workers
+from autogtv.training.loading import load_batches
 from autogtv.training.metrics import MetricsLog
-from autogtv.training.resident import ResidentCases, fits_on
+from autogtv.training.resident import sampler_for
 from autogtv.training.sampling import CaseSource, PatchSampler
 
 LOG_ROWS = 100
@@ -58,10 +58,8 @@ def train_fold(
     seconds that it took.
     """
     device, team = setting.device, setting.team
-    stays = not setting.workers and fits_on(device, plan, cases)
-    cutter = ResidentCases(plan, cases, device).cut if stays else None
-    sampler = PatchSampler(plan, cases, cutter, team.part(plan.batch_size))
-    setting = replace(setting, workers=0 if stays else usable_workers(device, setting.workers))
+    sampler, workers = sampler_for(plan, cases, device, setting.workers, team)
+    setting = replace(setting, workers=workers)
     best = BestWeights(fold.best_weights, judge) if judge and plan.keep_best_every else None
 
     def attempt(precision: Precision | None) -> float:

@@ -31,8 +31,8 @@ from autogtv.networks.layers import stack
 from autogtv.plan import Inference, Plan, Precision
 from autogtv.prepared import PreparedCase
 from autogtv.training.learner import Learner
-from autogtv.training.loading import usable_workers
-from autogtv.training.sampling import Batch, PatchSampler
+from autogtv.training.resident import sampler_for
+from autogtv.training.sampling import Batch
 
 Measured = TypeVar("Measured", bound=Record)
 
@@ -134,8 +134,9 @@ class Meter:
         case = PreparedCase(
             noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4))
         )
-        sampler, learner = PatchSampler(plan, [lambda: case]), Learner(plan, self.device)
-        steps, first, workers = count(), sampler.draw(0), usable_workers(self.device)
+        cases, learner = [lambda: case], Learner(plan, self.device)
+        sampler, workers = sampler_for(plan, cases, self.device)
+        steps, first = count(), sampler.draw(0)
 
         def draw() -> Batch:
             return sampler.draw(next(steps))

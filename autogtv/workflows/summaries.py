@@ -62,7 +62,8 @@ def plan_rows(plan: Plan) -> list[tuple[str, str, str]]:
         decided["cascade"] = f"first at {as_xyz(plan.coarse.spacing, '.1f')} mm"
     rows = [(key, value, plan.reasons.get(key, "")) for key, value in decided.items()]
     memory, on_device = plan.estimate.memory_gb, plan.estimate.device_memory_gb
-    note = f"and under {on_device:.1f} GB on {plan.device}" if on_device else ""
+    note = f"and under {on_device:.1f} GB on {plan.device}, plus the cases if they fit there"
+    note *= bool(on_device)
     return [*rows, ("memory", f"under {memory:.2f} GB", note)]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from autogtv.console import log
-from autogtv.devices import resolve_device
+from autogtv.devices import release_memory, resolve_device
 from autogtv.durations import format_duration
 from autogtv.errors import InputError
 from autogtv.extras import require_extra
@@ -174,6 +174,8 @@ class _Run:
             prepared_dice, plan, [self.cache.file(plan, case) for case in judged], device
         )
         train_fold(plan, sources, folder, self.setting, judge if judged else None, start)
+        if device.type == "cuda":
+            release_memory()  # Or the step's graphs would keep theirs through validation.
 
 
 def _validations(model: ModelFolder, folds: dict[str, Fold[str]]) -> dict[str, Validation]:
