@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import ceil, prod
 from pathlib import Path
 from statistics import fmean
@@ -40,6 +40,7 @@ class Bench:
     device: str
     minutes: int
     sets: Sequence[str]
+    timed: dict[str, dict] = field(default_factory=dict)
 
     def run(self, name: str) -> Run:
         return Run(self.data / SOURCES[name], self.minutes, self.device)
@@ -66,6 +67,12 @@ class Bench:
         return self.peer(
             "nnUNetv2_plan_and_preprocess", *words, "-np", CORES, CORES, "-npfp", CORES
         )
+
+    def peer_steps(self, name: str) -> dict:
+        if name not in self.timed:
+            self.peer_part("step", name, "theirs.json")
+            self.timed[name] = read("theirs.json")
+        return self.timed[name]
 
     def our_plan(self, name: str, *words: object) -> Measured:
         return autogtv("plan", RAW / name, "--device", self.device, *words, quiet=True)
@@ -101,24 +108,26 @@ def help_stage(bench: Bench) -> None:
 def plan_stage(bench: Bench) -> None:
     for name in bench.sets:
         theirs = bench.peer_plan(name)
-        for note, words in (("timing the device", ["--remeasure"]), ("device known", [])):
+        for note, words in (("first use", ["--remeasure"]), ("timings kept", [])):
             shutil.rmtree(WORKSPACE / name, ignore_errors=True)
             compare(f"plan {name}, {note}", bench.our_plan(name, *words), theirs)
 
 
 def step_stage(bench: Bench) -> None:
     for name in (HIPPOCAMPUS, SARCOMA):
-        bench.peer_part("step", name, "theirs.json")
+        theirs = bench.peer_steps(name)
         bench.our_plan(name, "--planner", bench.recipe_like_theirs(name), "--budget", "1h")
         plan = WORKSPACE / name / "plans/like_theirs.json"
-        ours, theirs = bench.our_steps(plan), read("theirs.json")
-        for part in ("step", "forward"):
-            print(
-                f"{part} {name}: autogtv {ours[part]:.3f} s in {ours['precision']}, "
-                f"{ours[f'{part}_share']:.0%} of {ours['ceiling'] / 1e9:.0f} GFLOP/s; peer "
-                f"{theirs[part]:.3f} s; {theirs[part] / ours[part]:.1f} times faster",
-                flush=True,
-            )
+        for precision in dict.fromkeys((read(plan)["precision"], "float32")):
+            plan.write_text(json.dumps(read(plan) | {"precision": precision}))
+            ours = bench.our_steps(plan)
+            for part in ("step", "forward"):
+                print(
+                    f"{part} {name}: autogtv {ours[part]:.3f} s in {ours['precision']}, "
+                    f"{ours[f'{part}_share']:.0%} of {ours['ceiling'] / 1e9:.0f} GFLOP/s; peer "
+                    f"{theirs[part]:.3f} s; {theirs[part] / ours[part]:.1f} times faster",
+                    flush=True,
+                )
 
 
 def accuracy_stage(bench: Bench) -> None:
@@ -161,7 +170,7 @@ def predict_stage(bench: Bench) -> None:
 
 def large_stage(bench: Bench) -> None:
     """Their sarcoma network, five folds and all mirrors, on a generated 512 x 512 x 150 PET/CT."""
-    bench.peer_part("step", SARCOMA, "theirs.json")
+    theirs = bench.peer_steps(SARCOMA)
     recipe = bench.recipe_like_theirs(SARCOMA)
     measure(sys.executable, HERE / "large_model.py", recipe, bench.device, "large_model")
     images = "-i", generate("nifti", "nifti150", 150), "-device", bench.device
@@ -171,7 +180,7 @@ def large_stage(bench: Bench) -> None:
     plan = read("large_model/plan.json")
     sides = zip(LARGE_SCAN_MM, plan["spacing"], plan["patch_size"], strict=True)
     tiles = prod(ceil(max(0, mm / side - patch) / (patch / 2)) + 1 for mm, side, patch in sides)
-    seconds = tiles * PEER_PASSES * read("theirs.json")["forward"]
+    seconds = tiles * PEER_PASSES * theirs["forward"]
     print(
         f"predict, large: autogtv {ours}; peer {seconds:.0f} s, extrapolated from {tiles} tiles of "
         f"{PEER_PASSES} passes and nothing else; {seconds / ours.seconds:.1f} times faster"
@@ -241,8 +250,9 @@ def main() -> None:
     )
     given = parser.parse_args()
     measure(sys.executable, HERE / "peer_data.py", given.data)
+    bench = Bench(given.data, given.device, given.minutes, given.sets)
     for name in given.stages or STAGES:
-        STAGES[name](Bench(given.data, given.device, given.minutes, given.sets))
+        STAGES[name](bench)
 
 
 if __name__ == "__main__":
