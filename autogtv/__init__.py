@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from autogtv.workflows.status import status as status
     from autogtv.workflows.training import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 _HOMES = {
     "AutogtvError": "errors",
