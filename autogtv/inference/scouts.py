@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autogtv.geometry import Box
+from autogtv.geometry import Array, Box, ints
 
 
 def assign_scouts(
@@ -18,12 +18,7 @@ def assign_scouts(
     # The tiles' edges cut the scan into cells, whose voxels are all seen by the same scouts.
     edges = [np.unique([(box.start[axis], box.stop[axis]) for box in boxes]) for axis in range(3)]
     seen = np.zeros((*(len(own) - 1 for own in edges), voters), bool)
-    cells = [
-        seen[
-            tuple(map(slice, *(map(np.searchsorted, edges, end) for end in (box.start, box.stop))))
-        ]
-        for box in boxes
-    ]
+    cells = [seen[_in_cells(box, edges).slices] for box in boxes]
     assigned: list[list[int]] = [[] for _ in range(voters)]
 
     def send(voter: int, tile: int) -> None:
@@ -39,3 +34,8 @@ def assign_scouts(
         while len(lacking := own[own.sum(axis=-1) <= voters // 2]):
             send(int(lacking.sum(axis=0).argmin()), tile)
     return assigned
+
+
+def _in_cells(box: Box, edges: Sequence[Array]) -> Box:
+    start, stop = (ints(map(np.searchsorted, edges, corner)) for corner in (box.start, box.stop))
+    return Box(start, stop)
