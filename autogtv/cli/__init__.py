@@ -58,7 +58,7 @@ class _Printer(logging.Handler):
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # torch makes a million objects that stay. Searching them for garbage while it loads, and again
+    # torch makes very many objects that stay. Searching them for garbage while it loads, and again
     # at exit, takes over a second.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
