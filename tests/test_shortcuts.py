@@ -18,15 +18,13 @@ from autogtv.plan import Augmentation, Inference, Optimizer
 from autogtv.prepared import PreparedCase
 from autogtv.probabilities import CERTAIN
 from autogtv.training.learner import Learner
-from autogtv.training.resident import ResidentCases
+from autogtv.training.resident import ResidentCases, sampler_for
 from autogtv.training.sampling import PatchSampler
 from tests.support import small_plan
 
 CPU = torch.device("cpu")
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 MIRRORED = small_plan(
     augmentation=Augmentation(mirror_axes=("z", "y", "x"), warp_share=0.5, zoom=1.2),
     inference=Inference(mirror_axes=("z", "y", "x")),
@@ -120,13 +118,13 @@ def noise_cases():
 @pytest.mark.parametrize("device", DEVICES)
 def test_cases_on_the_device_give_the_same_batches(device):
     cases = noise_cases()
-    resident = PatchSampler(
-        MIRRORED, cases, ResidentCases(MIRRORED, cases, torch.device(device)).cut
-    )
+    kept = ResidentCases(MIRRORED, cases, torch.device(device))
+    resident = PatchSampler(MIRRORED, kept.outlines, kept.cut)
     for step in range(10):
         there, here = resident.draw(step), PatchSampler(MIRRORED, cases).draw(step)
         assert np.array_equal(there.images.cpu(), here.images)
         assert np.array_equal(there.targets.cpu(), here.targets)
+        assert np.array_equal(there.affines, here.affines)
 
 
 def losses(plan, device):
@@ -158,6 +156,44 @@ def test_a_step_never_waits_for_the_device(family):
     # Adam keeps its step counts in main memory on any device.
     counts = [state["step"] for state in learner.optimizers[-1].state.values()]
     assert len([t for t in mode.fetched if not any(t is count for count in counts)]) == 1
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("optimizer", ["muon", "adam", "sgd"])
+def test_a_cuda_graph_learns_as_plain_steps_do_and_resumes(optimizer, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    settings = Optimizer(name=optimizer, learning_rate=0.003, frozen_norm_share=0.4)
+    plan, gpu = MIRRORED.changed(steps=15, optimizer=settings), torch.device("cuda")
+    sampler = PatchSampler(plan, noise_cases())
+
+    def weights(learner, steps):
+        for step in steps:
+            learner.learn(sampler.draw(step), step)
+        return torch.cat([value.detach().flatten() for value in learner.model.parameters()])
+
+    first, resumed = Learner(plan, gpu), Learner(plan, gpu)
+    start = weights(first, [])
+    weights(first, range(5))
+    resumed.restore({name: value.cpu() for name, value in first.state().items()})
+    monkeypatch.setattr("autogtv.training.learner.FAMILIES", {})
+    plain = weights(Learner(plan, gpu), range(15))
+    for learner in (first, resumed):
+        assert (weights(learner, range(5, 15)) - plain).norm() < 0.05 * (plain - start).norm()
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_cuda_graph_never_waits_for_the_device(family):
+    plan = small_plan(family, precision="bfloat16", augmentation=Augmentation(intensity=1))
+    gpu = torch.device("cuda")
+    learner, (sampler, _) = Learner(plan, gpu), sampler_for(plan, noise_cases(), gpu)
+    first, *_ = [learner.learn(sampler.draw(0), 0) for _ in range(3)]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        *_, last = [learner.learn(sampler.draw(0), 0) for _ in range(10)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert last[0] < first[0]
 
 
 def test_freezing_the_norms_compiles_nothing_late(monkeypatch):

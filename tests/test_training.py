@@ -112,7 +112,7 @@ def test_soft_dice_is_equation_8():
 def test_orthogonalising_agrees_with_the_svd(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     u, _, v = torch.linalg.svd(matrix, full_matrices=False)
-    in_own_basis = u.T @ orthogonalised(matrix) @ v.T
+    in_own_basis = u.T @ orthogonalised([matrix, 1e-3 * matrix.flip(0)])[0] @ v.T
     assert torch.allclose(in_own_basis, in_own_basis.diag().diag(), atol=1e-2)
     assert 0.6 < in_own_basis.diag().min() <= in_own_basis.diag().max() < 1.3
 

@@ -23,8 +23,8 @@ from autogtv.planning.topology import plan_network
 
 STEPS_PER_ROOT_FLOP = 3.0e-4
 MAX_STEPS = 250_000
-# Below this a GPU waits for Python to start its kernels, so a larger step costs nothing more.
-MIN_GPU_STEP_SECONDS = 0.04
+# Below this a GPU waits for its next batch and its many small kernels, so a larger step is free.
+MIN_GPU_STEP_SECONDS = 0.005
 # A step is three forward passes of arithmetic, and whole networks reach 60% of a layer's rate.
 STEP_IN_FORWARD_PASSES = 5.0
 

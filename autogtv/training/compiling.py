@@ -17,8 +17,7 @@ def compiled(model: nn.Module, plan: Plan, trial: Callable[[Forward], None]) -> 
         return model
     # The trial must leave no trace in the weights' running statistics.
     before = {name: value.clone() for name, value in model.named_buffers()}
-    # On CUDA, this mode replays the whole pass as one graph.
-    forward: Forward = torch.compile(model, mode="reduce-overhead", dynamic=False)
+    forward: Forward = torch.compile(model, dynamic=False)
     try:
         trial(forward)
     except torch.OutOfMemoryError:

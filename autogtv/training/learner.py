@@ -1,5 +1,7 @@
 """A model with its optimisers: one training step, and the state that a checkpoint holds."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,13 +10,15 @@ from torch.nn.parallel import DistributedDataParallel
 
 from autogtv.devices import autocast, tune, usable_precision
 from autogtv.networks.layers import spatial
+from autogtv.networks.registry import FAMILIES
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Plan, Precision
 from autogtv.team import ALONE, Team
 from autogtv.training.augmentation import Augmenter
 from autogtv.training.compiling import Forward, compiled
 from autogtv.training.loss import segmentation_loss
-from autogtv.training.optimizers import build_optimizers, rate_factor
+from autogtv.training.optimizers import build_optimizers, rate_factor, scale_rate
+from autogtv.training.replaying import Replay
 from autogtv.training.sampling import Batch
 from autogtv.training.shared_norms import share_norms
 
@@ -41,7 +45,16 @@ class Learner:
                 share_norms(self.model, device)
         self._forward: Forward | None = None
         self.augment = Augmenter(plan, device)
-        self.optimizers = build_optimizers(self.model, plan.optimizer)
+        # float16 asks the device whether to skip each step, and a graph would freeze whatever a
+        # network from elsewhere decides in Python.
+        recorded = (
+            device.type == "cuda"
+            and team.size == 1
+            and self.precision != "float16"
+            and plan.network.family in FAMILIES
+        )
+        self._replay = Replay(device) if recorded else None
+        self.optimizers = build_optimizers(self.model, plan.optimizer, recorded=recorded)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == "float16")
         self._norms = [m for m in self.model.modules() if isinstance(m, _BatchNorm)]
 
@@ -52,31 +65,17 @@ class Learner:
     def learn(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
         images, shares, known = self.augment(batch)
-
-        def measure(forward: Forward) -> tuple[Tensor, Tensor]:
-            with autocast(self.device, self.precision):
-                logits = forward(images)
-            return segmentation_loss(logits, shares, self.plan.loss, known, self.team)
-
-        def trial(forward: Forward) -> None:
-            # Frozen norms are a second graph, which must not fail late in the run.
-            for frozen in {False, self._is_frozen(self.plan.steps - 1)}:
-                self._freeze_norms(frozen)
-                measure(forward)[0].backward()
-                self.model.zero_grad()
-
         if self._forward is None:
             shared = self.team.size > 1
             model = DistributedDataParallel(self.model) if shared else self.model
-            self._forward = compiled(model, self.plan, trial)
-        self._follow_schedule(step)
-        loss, dice = measure(self._forward)
-        self.scaler.scale(loss).backward()
+            self._forward = compiled(model, self.plan, partial(self._try, images, shares))
         for optimizer in self.optimizers:
-            self.scaler.step(optimizer)
-        self.scaler.update()
-        self.model.zero_grad()
-        return torch.cat([loss.detach()[None], dice])
+            scale_rate(optimizer, rate_factor(self.plan.optimizer, step, self.plan.steps))
+        update = partial(self._update, self._forward, frozen := self._is_frozen(step))
+        if not self._replay:
+            return update(images, shares, known)
+        known = shares.new_ones(*shares.shape[:2], 1, 1, 1) if known is None else known
+        return self._replay(frozen, update, images, shares, known)
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
@@ -101,21 +100,36 @@ class Learner:
             }
             optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
-    def _follow_schedule(self, step: int) -> None:
-        settings, steps = self.plan.optimizer, self.plan.steps
+    def _update(
+        self, forward: Forward, frozen: bool, images: Tensor, shares: Tensor, known: Tensor | None
+    ) -> Tensor:
+        loss, dice = self._measure(forward, frozen, images, shares, known)
+        self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
-            rate = optimizer.defaults["lr"] * rate_factor(settings, step, steps)
-            optimizer.param_groups[0]["lr"] = rate
-        self._freeze_norms(self._is_frozen(step))
+            self.scaler.step(optimizer)
+        self.scaler.update()
+        self.model.zero_grad()
+        return torch.cat([loss.detach()[None], dice])
+
+    def _try(self, images: Tensor, shares: Tensor, forward: Forward) -> None:
+        # Frozen norms are compiled apart, which must not fail late in the run.
+        for frozen in {False, self._is_frozen(self.plan.steps - 1)}:
+            self._measure(forward, frozen, images, shares, None)[0].backward()
+            self.model.zero_grad()
+
+    def _measure(
+        self, forward: Forward, frozen: bool, images: Tensor, shares: Tensor, known: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        for norm in self._norms:
+            norm.training = not frozen
+        with autocast(self.device, self.precision):
+            logits = forward(images)
+        return segmentation_loss(logits, shares, self.plan.loss, known, self.team)
 
     def _is_frozen(self, step: int) -> bool:
         # A small batch's statistics differ from the running ones that prediction uses. The last
         # steps fit the weights to those.
         return step >= self.plan.steps * (1 - self.plan.optimizer.frozen_norm_share)
-
-    def _freeze_norms(self, frozen: bool) -> None:
-        for norm in self._norms:
-            norm.training = not frozen
 
 
 def _kernel_outgrows_patch(plan: Plan) -> bool:

@@ -1,6 +1,7 @@
 """Optimisers and their schedule."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -16,24 +17,28 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 NEWTON_SCHULZ_ROUNDS = 5
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """``matrix`` with its singular values brought near 1.
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Each matrix with its singular values brought near 1. Their shorter sides are equal.
 
     Flattened kernels are far wider than tall, so the Newton-Schulz rounds run on the small Gram
-    matrix, and the wide one is multiplied only twice.
+    matrices, all at once, and a wide one is multiplied only twice.
     """
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram = matrix @ matrix.T
+    wide = [matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices]
+    gram = torch.stack([matrix @ matrix.T for matrix in wide])
+    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1).view(-1, 1, 1) + 1e-24
+    gram = gram / squared_norms
     a, b, c = NEWTON_SCHULZ
-    product = None
-    for _ in range(NEWTON_SCHULZ_ROUNDS):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
-        product = factor if product is None else factor @ product
-        gram = factor @ gram @ factor
-    return product @ matrix  # type: ignore[operator]
+    product = squared_norms.rsqrt()
+    for number in range(NEWTON_SCHULZ_ROUNDS):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        product = factor @ product if number else factor * product
+        if number + 1 < NEWTON_SCHULZ_ROUNDS:
+            gram = factor @ gram @ factor
+    return [
+        matrix @ own.T if len(matrix) > matrix.shape[1] else own @ matrix
+        for own, matrix in zip(product, matrices, strict=True)
+    ]
 
 
 class Muon(torch.optim.Optimizer):
@@ -42,33 +47,60 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, kernels: Iterable[Tensor], settings: Optimizer) -> None:
         super().__init__(kernels, {"lr": settings.learning_rate})
         self.settings = settings
+        self.alike: dict[int, list[Tensor]] = defaultdict(list)
+        for kernel in self.param_groups[0]["params"]:
+            self.alike[min(len(kernel), kernel[0].numel())].append(kernel)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         rate, momentum = self.param_groups[0]["lr"], self.settings.momentum
-        for kernel in self.param_groups[0]["params"]:
-            state = self.state[kernel]
-            if not state:
-                state["velocity"] = torch.zeros_like(kernel)
-            state["velocity"].lerp_(kernel.grad, 1 - momentum)
+        for kernels in self.alike.values():
+            for kernel in kernels:
+                if not self.state[kernel]:
+                    self.state[kernel]["velocity"] = torch.zeros_like(kernel)
+            velocities = [self.state[kernel]["velocity"] for kernel in kernels]
+            gradients: list[Any] = [kernel.grad for kernel in kernels]
+            torch._foreach_lerp_(velocities, gradients, 1 - momentum)
             # Channels last is the order in memory, so flattening needs no copy.
-            ahead = kernel.grad.lerp(state["velocity"], momentum).movedim(1, -1)
-            update = orthogonalised(ahead.flatten(1)).reshape(ahead.shape).movedim(-1, 1)
-            kernel.mul_(1 - rate * self.settings.weight_decay).sub_(update, alpha=rate)
+            ahead = [k.movedim(1, -1) for k in torch._foreach_lerp(gradients, velocities, momentum)]
+            flat = orthogonalised([kernel.flatten(1) for kernel in ahead])
+            updates = [u.view(k.shape).movedim(-1, 1) for u, k in zip(flat, ahead, strict=True)]
+            torch._foreach_add_(updates, kernels, alpha=self.settings.weight_decay)
+            torch._foreach_mul_(updates, rate)
+            torch._foreach_sub_(kernels, updates)
 
 
-def build_optimizers(model: nn.Module, settings: Optimizer) -> list[torch.optim.Optimizer]:
+def build_optimizers(
+    model: nn.Module, settings: Optimizer, *, recorded: bool = False
+) -> list[torch.optim.Optimizer]:
+    """For a step that is ``recorded`` as a graph, the rates and step counts lie on the device."""
     rate, decay = settings.learning_rate, settings.weight_decay
     everything = list(model.parameters())
+    fused: dict[str, Any] = {"fused": True} if recorded else {"foreach": True}
+    counting = fused | {"capturable": recorded}
+    optimizers: list[torch.optim.Optimizer]
     if settings.name == "sgd":
-        return [torch.optim.SGD(everything, rate, settings.momentum, weight_decay=decay)]
-    if settings.name == "adam":
-        return [torch.optim.AdamW(everything, rate, (settings.momentum, 0.999), weight_decay=decay)]
-    hidden = [weights for weights in everything if weights.ndim > 1][1:-1]
-    taken = set(hidden)
-    rest = [weights for weights in everything if weights not in taken]
-    adam = torch.optim.Adam(rest, rate * ADAM_RATE_SHARE, (0.9, 0.99), foreach=True)
-    return [Muon(hidden, settings), adam] if hidden else [adam]
+        optimizers = [
+            torch.optim.SGD(everything, rate, settings.momentum, weight_decay=decay, **fused)
+        ]
+    elif settings.name == "adam":
+        betas = settings.momentum, 0.999
+        optimizers = [torch.optim.AdamW(everything, rate, betas, weight_decay=decay, **counting)]
+    else:
+        hidden = [weights for weights in everything if weights.ndim > 1][1:-1]
+        taken = set(hidden)
+        rest = [weights for weights in everything if weights not in taken]
+        adam = torch.optim.Adam(rest, rate * ADAM_RATE_SHARE, (0.9, 0.99), **counting)
+        optimizers = [Muon(hidden, settings), adam] if hidden else [adam]
+    if recorded:
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = everything[0].new_zeros(())
+    return optimizers
+
+
+def scale_rate(optimizer: torch.optim.Optimizer, factor: float) -> None:
+    group, rate = optimizer.param_groups[0], optimizer.defaults["lr"] * factor
+    group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
 
 def rate_factor(settings: Optimizer, step: int, steps: int) -> float:

@@ -1,6 +1,7 @@
 """Training cases that stay on the device, so that a step copies no image to it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -25,10 +26,11 @@ def sampler_for(
     team: Team = ALONE,
 ) -> tuple[PatchSampler, int]:
     """With the number of processes that are to draw from it: none, if the cases stay."""
-    stays = not workers and _fits_on(device, plan, cases)
-    cutter = ResidentCases(plan, cases, device).cut if stays else None
-    sampler = PatchSampler(plan, cases, cutter, team.part(plan.batch_size))
-    return sampler, 0 if stays else usable_workers(device, workers)
+    part = team.part(plan.batch_size)
+    if workers or not _fits_on(device, plan, cases):
+        return PatchSampler(plan, cases, part=part), usable_workers(device, workers)
+    resident = ResidentCases(plan, cases, device)
+    return PatchSampler(plan, resident.outlines, resident.cut, part), 0
 
 
 def _fits_on(device: torch.device, plan: Plan, cases: Sequence[CaseSource]) -> bool:
@@ -48,13 +50,20 @@ def _bytes(case: PreparedCase) -> int:
 
 
 class ResidentCases:
+    """``outlines`` are the cases without their voxels: enough to draw from, with no file opened."""
+
     def __init__(self, plan: Plan, cases: Sequence[CaseSource], device: torch.device) -> None:
         self.device = device
         backgrounds = [channel.background for channel in plan.channels]
         self.background = torch.tensor(backgrounds, dtype=torch.float16, device=device)
         self.images: list[Tensor] = []
         self.targets: list[list[tuple[Box, Tensor] | None]] = []
+        self.outlines: list[CaseSource] = []
         for case in (source() for source in cases):
+            blank = np.broadcast_to(np.float16(0), case.image.shape)
+            self.outlines.append(
+                partial(PreparedCase, blank, (), np.array(case.centres), case.unknown)
+            )
             self.images.append(torch.tensor(case.image, device=device))
             self.targets.append(
                 [

@@ -36,8 +36,9 @@ from autogtv.training.sampling import Batch
 
 Measured = TypeVar("Measured", bound=Record)
 
-# A GPU also tunes its kernels and records its graphs in the first runs.
-CPU_WARM_UP_RUNS, GPU_WARM_UP_RUNS = 1, 6
+# A GPU works while Python prepares the next step, so a run has several. In the first it also tunes
+# its kernels and records its graph.
+GPU_REPEATS = 8
 LEAST_RUNS = 3
 LONG_RUN_SECONDS = 1.5
 DEVICE_SECONDS = 0.25
@@ -162,16 +163,18 @@ def _timing_seconds(plan: Plan) -> float:
 
 
 def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
+    """Seconds for one ``work``, from each run after the first."""
     times: list[float] = []
-    warm_up = CPU_WARM_UP_RUNS if device.type == "cpu" else GPU_WARM_UP_RUNS
-    while len(times) < warm_up + LEAST_RUNS or sum(times[warm_up:]) < seconds:
+    repeats = 1 if device.type == "cpu" else GPU_REPEATS
+    while len(times) <= LEAST_RUNS or sum(times[1:]) < seconds:
         started = time.perf_counter()
-        work()
+        for _ in range(repeats):
+            work()
         synchronize(device)
         times.append(time.perf_counter() - started)
-        if len(times) > warm_up and sum(times[warm_up:]) > max(seconds, LONG_RUN_SECONDS):
+        if sum(times[1:]) > max(seconds, LONG_RUN_SECONDS):
             break
-    return times[warm_up:]
+    return [run / repeats for run in times[1:]]
 
 
 def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
