@@ -72,7 +72,7 @@ def main(plan_file: str, device_name: str, out: str) -> None:
     (sampler, _), learner = sampler_for(plan, [lambda: case], device), Learner(plan, device)
     steps = count()
     found = {"step": seconds_of(lambda: learner.learn(sampler.draw(next(steps)), 0), device)}
-    views = Views(plan, [learner.model], device, thorough=True)
+    views = Views(plan, [learner.model], device)
     patch = case.image[(None, slice(None), *Box.of_shape(plan.patch_size).slices)]
     found["forward"] = seconds_of(lambda: views.ask(0, patch), device)
     if device.type == "cuda":

@@ -88,6 +88,19 @@ def test_inside_a_scan_a_tile_needs_one_scout():
     assert 10**3 < passes < 1.2 * 10**3
 
 
+def test_around_a_lesion_the_default_gives_what_thorough_gives():
+    image = np.zeros((1, 16, 16, 16), np.float16)
+    image[0, 4:9, 4:9, 4:9] = 1
+    torch.manual_seed(0)
+    lopsided = [nn.Conv3d(1, 1, 3, padding=1) for _ in range(5)]
+    quick, thorough = (
+        whole_map(TiledEnsemble(MIRRORED, lopsided, CPU, thorough=mode), image)[0]
+        for mode in (False, True)
+    )
+    assert quick.any()
+    assert np.array_equal(quick, thorough)
+
+
 def test_thorough_asks_every_view_of_every_tile():
     image = np.zeros((1, 16, 16, 32), np.float16)
     assert (

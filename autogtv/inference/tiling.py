@@ -114,7 +114,7 @@ class TiledEnsemble:
     ) -> None:
         self.plan = plan
         self.thorough = thorough
-        self.views = Views(plan, models, device, thorough=thorough)
+        self.views = Views(plan, models, device)
         on_cpu = max(1, CPU_BATCH_VOXELS // prod(plan.patch_size))
         self.batch_size = on_cpu if device.type == "cpu" else plan.batch_size
 

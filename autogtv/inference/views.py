@@ -1,8 +1,7 @@
 """The models of one configuration and their mirror images, asked about a batch of tiles."""
 
 from collections.abc import Sequence
-from itertools import combinations, cycle, islice
-from math import ceil
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -16,34 +15,31 @@ from autogtv.plan import Plan, axis_numbers
 
 
 class Views:
-    """A view is one model on one mirror image.
+    """A view is one model on one mirror image."""
 
-    Unless ``thorough``, the models share the mirror images out, so that each is still seen.
-    """
-
-    def __init__(
-        self, plan: Plan, models: Sequence[nn.Module], device: torch.device, *, thorough: bool
-    ) -> None:
+    def __init__(self, plan: Plan, models: Sequence[nn.Module], device: torch.device) -> None:
         self.device = device
         self.models = [with_norms_folded(model).to(device) for model in models]
         self.precision = usable_precision(plan.precision, device)
         axes = [axis + 2 for axis in axis_numbers(plan.inference.mirror_axes)]
-        mirrors = [flip for n in range(len(axes) + 1) for flip in combinations(axes, n)]
-        self.per_model = len(mirrors) if thorough else ceil(len(mirrors) / len(models))
-        self.mirrors = list(islice(cycle(mirrors), self.per_model * len(models)))
+        self.mirrors = [flip for n in range(len(axes) + 1) for flip in combinations(axes, n)]
 
     def __len__(self) -> int:
-        return len(self.mirrors)
+        return len(self.models) * len(self.mirrors)
 
     @property
-    def voters(self) -> range:
-        """A view of each model, or all views of a single one."""
-        return range(0, len(self), self.per_model if len(self.models) > 1 else 1)
+    def voters(self) -> Sequence[int]:
+        """Each model on another mirror image, or a single one on all of them."""
+        if len(self.models) == 1:
+            return range(len(self))
+        each = len(self.mirrors)
+        return [number * each + number % each for number in range(len(self.models))]
 
     @torch.inference_mode()
     def ask(self, view: int, patches: Array) -> Tensor:
         """(tile, target, z, y, x), left on the device."""
-        mirror, model = self.mirrors[view], self.models[view // self.per_model]
+        number, place = divmod(view, len(self.mirrors))
+        model, mirror = self.models[number], self.mirrors[place]
         with (
             explaining_memory(self.device, "give --device cpu"),
             autocast(self.device, self.precision),
@@ -56,11 +52,12 @@ class Views:
     def ask_all(self, patches: Array, known: dict[int, Tensor]) -> tuple[Array, Array]:
         """The mean probability, and how many models put each voxel in each target."""
         total = counts = torch.zeros((), device=self.device)
-        for first in range(0, len(self), self.per_model):
+        each = len(self.mirrors)
+        for first in range(0, len(self), each):
             own = torch.zeros((), device=self.device)
-            for view in range(first, first + self.per_model):
+            for view in range(first, first + each):
                 own = own + (known[view] if view in known else self.ask(view, patches))
-            total, counts = total + own, counts + (own > self.per_model / 2)
+            total, counts = total + own, counts + (own > each / 2)
         return fetched(total / len(self)), counts.to(torch.uint8).cpu().numpy()
 
 
