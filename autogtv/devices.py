@@ -72,10 +72,12 @@ def tune(device: torch.device) -> None:
 
 
 def release_memory() -> None:
-    """Gives back what torch keeps on the GPUs, for another process to use."""
-    torch.compiler.reset()
-    gc.collect()
-    torch.cuda.empty_cache()
+    """Gives back what steps have left with torch on the GPUs, and with glibc."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def synchronize(device: torch.device) -> None:

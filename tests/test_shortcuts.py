@@ -167,7 +167,7 @@ def test_a_step_never_waits_for_the_device(family):
         measures = learner.learn(sampler.draw(0), 0)
         measures[0].item()
     # Adam keeps its step counts in main memory on any device.
-    counts = [state["step"] for state in learner.optimizers[-1].state.values()]
+    counts = [state["step"] for state in learner.optimizers[-1].state]
     assert len([t for t in mode.fetched if not any(t is count for count in counts)]) == 1
 
 

@@ -3,6 +3,8 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +27,7 @@ from autogtv.training import trainer
 from autogtv.training.augmentation import Augmenter
 from autogtv.training.learner import Learner
 from autogtv.training.loss import soft_dice
-from autogtv.training.optimizers import orthogonalised
+from autogtv.training.optimizers import build_optimizers, orthogonalised
 from autogtv.training.sampling import PatchSampler
 from autogtv.training.trainer import Setting, train_fold
 from tests.support import dice, distance, small_plan
@@ -115,6 +117,30 @@ def test_orthogonalising_agrees_with_the_svd(shape):
     in_own_basis = u.T @ orthogonalised([matrix, 1e-3 * matrix.flip(0)])[0] @ v.T
     assert torch.allclose(in_own_basis, in_own_basis.diag().diag(), atol=1e-2)
     assert 0.6 < in_own_basis.diag().min() <= in_own_basis.diag().max() < 1.3
+
+
+@pytest.mark.parametrize(
+    ("name", "momentum", "theirs"),
+    [
+        ("adam", 0.8, partial(torch.optim.AdamW, betas=(0.8, 0.999))),
+        ("sgd", 0.8, partial(torch.optim.SGD, momentum=0.8)),
+        ("sgd", 0, torch.optim.SGD),
+    ],
+)
+def test_an_optimiser_agrees_with_torchs_class(name, momentum, theirs):
+    model = torch.nn.Linear(3, 2)
+    twin, settings = deepcopy(model), Optimizer(name=name, momentum=momentum, weight_decay=0.1)
+    (own,) = build_optimizers(model, settings, recorded=False)
+    own.scale_rate(0.5)
+    for layer, optimizer in (
+        (model, own),
+        (twin, theirs(twin.parameters(), 0.01, weight_decay=0.1)),
+    ):
+        for _ in range(4):
+            layer.zero_grad()
+            layer(torch.eye(3)).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -17,6 +17,7 @@ def compiled(model: nn.Module, plan: Plan, trial: Callable[[Forward], None]) -> 
         return model
     # The trial must leave no trace in the weights' running statistics.
     before = {name: value.clone() for name, value in model.named_buffers()}
+    torch.compiler.reset()  # Past eight networks in one process, torch would stop compiling.
     forward: Forward = torch.compile(model, dynamic=False)
     try:
         trial(forward)

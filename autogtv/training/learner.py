@@ -17,7 +17,7 @@ from autogtv.team import ALONE, Team
 from autogtv.training.augmentation import Augmenter
 from autogtv.training.compiling import Forward, compiled
 from autogtv.training.loss import segmentation_loss
-from autogtv.training.optimizers import build_optimizers, rate_factor, scale_rate
+from autogtv.training.optimizers import build_optimizers, rate_factor
 from autogtv.training.replaying import Replay
 from autogtv.training.sampling import Batch
 from autogtv.training.shared_norms import share_norms
@@ -60,7 +60,7 @@ class Learner:
 
     @property
     def learning_rate(self) -> float:
-        return float(self.optimizers[0].param_groups[0]["lr"])
+        return float(self.optimizers[0].rate)
 
     def learn(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
@@ -70,7 +70,7 @@ class Learner:
             model = DistributedDataParallel(self.model) if shared else self.model
             self._forward = compiled(model, self.plan, partial(self._try, images, shares))
         for optimizer in self.optimizers:
-            scale_rate(optimizer, rate_factor(self.plan.optimizer, step, self.plan.steps))
+            optimizer.scale_rate(rate_factor(self.plan.optimizer, step, self.plan.steps))
         update = partial(self._update, self._forward, frozen := self._is_frozen(step))
         if not self._replay:
             return update(images, shares, known)
@@ -80,25 +80,19 @@ class Learner:
     def state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
         for number, optimizer in enumerate(self.optimizers):
-            for index, slots in optimizer.state_dict()["state"].items():
+            for index, slots in enumerate(optimizer.state):
                 tensors |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-        self.model.load_state_dict(under("model/"))
-        for number, optimizer in enumerate(self.optimizers):
-            state = {
-                index: {
-                    # A file holds plain layout; rounding in later steps depends on the layout.
-                    slot: torch.empty_like(weights).copy_(value) if value.ndim else value
-                    for slot, value in under(f"{number}/{index}/").items()
-                }
-                for index, weights in enumerate(optimizer.param_groups[0]["params"])
-            }
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+        """In place: a graph holds the addresses, and rounding depends on the layout."""
+        own, weights = self.state(), {}
+        for name, value in tensors.items():
+            if name.startswith("model/"):
+                weights[name.removeprefix("model/")] = value
+            else:
+                own[name].copy_(value)
+        self.model.load_state_dict(weights)
 
     def _update(
         self, forward: Forward, frozen: bool, images: Tensor, shares: Tensor, known: Tensor | None
@@ -106,7 +100,7 @@ class Learner:
         loss, dice = self._measure(forward, frozen, images, shares, known)
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
-            self.scaler.step(optimizer)
+            self.scaler.step(optimizer)  # type: ignore[arg-type]
         self.scaler.update()
         self.model.zero_grad()
         return torch.cat([loss.detach()[None], dice])

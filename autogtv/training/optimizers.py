@@ -1,11 +1,17 @@
-"""Optimisers and their schedule."""
+"""Optimisers and their schedule.
 
+They call torch's functional forms: its classes import its compiler, which costs a second.
+"""
+
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from autogtv.plan import Optimizer
 
@@ -18,89 +24,152 @@ NEWTON_SCHULZ_ROUNDS = 5
 
 
 def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
-    """Each matrix with its singular values brought near 1. Their shorter sides are equal.
+    """Each matrix with its singular values brought near 1.
 
     Flattened kernels are far wider than tall, so the Newton-Schulz rounds run on the small Gram
-    matrices, all at once, and a wide one is multiplied only twice.
+    matrices, all of one size at once, and a wide one is multiplied only twice.
     """
-    wide = [matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices]
-    gram = torch.stack([matrix @ matrix.T for matrix in wide])
-    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1).view(-1, 1, 1) + 1e-24
-    gram = gram / squared_norms
+    alike: dict[int, list[int]] = defaultdict(list)
+    for number, matrix in enumerate(matrices):
+        alike[min(matrix.shape)].append(number)
+    results = list(matrices)
+    for side, numbers in alike.items():
+        own = [matrices[number] for number in numbers]
+        roots = _inverse_roots(torch.stack([m @ m.T if len(m) == side else m.T @ m for m in own]))
+        for number, matrix, root in zip(numbers, own, roots, strict=True):
+            results[number] = root @ matrix if len(matrix) == side else matrix @ root.T
+    return results
+
+
+def _inverse_roots(grams: Tensor) -> Tensor:
+    traces = grams.diagonal(dim1=1, dim2=2).sum(dim=1).view(-1, 1, 1) + 1e-24
+    grams, product = grams / traces, traces.rsqrt()
     a, b, c = NEWTON_SCHULZ
-    product = squared_norms.rsqrt()
     for number in range(NEWTON_SCHULZ_ROUNDS):
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor = torch.baddbmm(grams, grams, grams, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
         product = factor @ product if number else factor * product
         if number + 1 < NEWTON_SCHULZ_ROUNDS:
-            gram = factor @ gram @ factor
-    return [
-        matrix @ own.T if len(matrix) > matrix.shape[1] else own @ matrix
-        for own, matrix in zip(product, matrices, strict=True)
-    ]
+            grams = factor @ grams @ factor
+    return product
 
 
-class Muon(torch.optim.Optimizer):
-    """Nesterov momentum, orthogonalised for each kernel. torch's own Muon takes only 2D weights."""
+class Updater(ABC):
+    """For a step that is ``recorded`` as a graph, the rate and the step counts lie on the device.
 
-    def __init__(self, kernels: Iterable[Tensor], settings: Optimizer) -> None:
-        super().__init__(kernels, {"lr": settings.learning_rate})
+    ``state`` has each weight's slots, under the names that checkpoints hold.
+    """
+
+    def __init__(self, weights: Sequence[Tensor], settings: Optimizer, *, recorded: bool) -> None:
+        self.weights = weights
         self.settings = settings
-        self.alike: dict[int, list[Tensor]] = defaultdict(list)
-        for kernel in self.param_groups[0]["params"]:
-            self.alike[min(len(kernel), kernel[0].numel())].append(kernel)
+        self.recorded = recorded
+        self.rate: Any = weights[0].new_zeros(()) if recorded else 0.0
+        self.state = [self._slots(weight) for weight in weights]
+        self.param_groups = [{"params": weights}]  # GradScaler looks for the gradients here.
+
+    def scale_rate(self, factor: float) -> None:
+        rate = self.settings.learning_rate * factor
+        self.rate = self.rate.fill_(rate) if self.recorded else rate
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        rate, momentum = self.param_groups[0]["lr"], self.settings.momentum
-        for kernels in self.alike.values():
-            for kernel in kernels:
-                if not self.state[kernel]:
-                    self.state[kernel]["velocity"] = torch.zeros_like(kernel)
-            velocities = [self.state[kernel]["velocity"] for kernel in kernels]
-            gradients: list[Any] = [kernel.grad for kernel in kernels]
-            torch._foreach_lerp_(velocities, gradients, 1 - momentum)
-            # Channels last is the order in memory, so flattening needs no copy.
-            ahead = [k.movedim(1, -1) for k in torch._foreach_lerp(gradients, velocities, momentum)]
-            flat = orthogonalised([kernel.flatten(1) for kernel in ahead])
-            updates = [u.view(k.shape).movedim(-1, 1) for u, k in zip(flat, ahead, strict=True)]
-            torch._foreach_add_(updates, kernels, alpha=self.settings.weight_decay)
-            torch._foreach_mul_(updates, rate)
-            torch._foreach_sub_(kernels, updates)
+    def step(self) -> None:
+        used: dict[str, list[Any]] = defaultdict(list)
+        for weight, slots in zip(self.weights, self.state, strict=True):
+            if weight.grad is not None:
+                for name, value in {"weight": weight, "gradient": weight.grad, **slots}.items():
+                    used[name].append(value)
+        if used:
+            self._update(used)
+
+    @abstractmethod
+    def _slots(self, weight: Tensor) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def _update(self, used: dict[str, list[Any]]) -> None: ...
 
 
-def build_optimizers(
-    model: nn.Module, settings: Optimizer, *, recorded: bool = False
-) -> list[torch.optim.Optimizer]:
-    """For a step that is ``recorded`` as a graph, the rates and step counts lie on the device."""
-    rate, decay = settings.learning_rate, settings.weight_decay
-    everything = list(model.parameters())
-    fused: dict[str, Any] = {"fused": True} if recorded else {"foreach": True}
-    counting = fused | {"capturable": recorded}
-    optimizers: list[torch.optim.Optimizer]
-    if settings.name == "sgd":
-        optimizers = [
-            torch.optim.SGD(everything, rate, settings.momentum, weight_decay=decay, **fused)
+class Muon(Updater):
+    """Nesterov momentum, orthogonalised for each kernel. torch's own Muon takes only 2D weights."""
+
+    def _slots(self, weight: Tensor) -> dict[str, Tensor]:
+        return {"velocity": torch.zeros_like(weight)}
+
+    def _update(self, used: dict[str, list[Any]]) -> None:
+        kernels, momentum = used["weight"], self.settings.momentum
+        torch._foreach_lerp_(used["velocity"], used["gradient"], 1 - momentum)
+        # Channels last is the order in memory, so flattening needs no copy.
+        ahead = [
+            kernel.movedim(1, -1)
+            for kernel in torch._foreach_lerp(used["gradient"], used["velocity"], momentum)
         ]
-    elif settings.name == "adam":
-        betas = settings.momentum, 0.999
-        optimizers = [torch.optim.AdamW(everything, rate, betas, weight_decay=decay, **counting)]
-    else:
-        hidden = [weights for weights in everything if weights.ndim > 1][1:-1]
-        taken = set(hidden)
-        rest = [weights for weights in everything if weights not in taken]
-        adam = torch.optim.Adam(rest, rate * ADAM_RATE_SHARE, (0.9, 0.99), **counting)
-        optimizers = [Muon(hidden, settings), adam] if hidden else [adam]
-    if recorded:
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = everything[0].new_zeros(())
-    return optimizers
+        flat = orthogonalised([kernel.flatten(1) for kernel in ahead])
+        updates = [u.view(k.shape).movedim(-1, 1) for u, k in zip(flat, ahead, strict=True)]
+        torch._foreach_add_(updates, kernels, alpha=self.settings.weight_decay)
+        torch._foreach_mul_(updates, self.rate)
+        torch._foreach_sub_(kernels, updates)
 
 
-def scale_rate(optimizer: torch.optim.Optimizer, factor: float) -> None:
-    group, rate = optimizer.param_groups[0], optimizer.defaults["lr"] * factor
-    group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+class Adam(Updater):
+    """With decoupled weight decay."""
+
+    def _slots(self, weight: Tensor) -> dict[str, Tensor]:
+        moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+        return moments | {"step": torch.zeros((), device=weight.device if self.recorded else "cpu")}
+
+    def _update(self, used: dict[str, list[Any]]) -> None:
+        adamw(
+            used["weight"],
+            used["gradient"],
+            used["exp_avg"],
+            used["exp_avg_sq"],
+            max_exp_avg_sqs=[],
+            state_steps=used["step"],
+            foreach=not self.recorded,
+            fused=self.recorded,
+            lr=self.rate,
+            beta1=self.settings.momentum,
+            beta2=0.99 if self.settings.name == "muon" else 0.999,
+            weight_decay=self.settings.weight_decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class SGD(Updater):
+    def _slots(self, weight: Tensor) -> dict[str, Tensor]:
+        return {"momentum_buffer": torch.zeros_like(weight)} if self.settings.momentum else {}
+
+    def _update(self, used: dict[str, list[Any]]) -> None:
+        sgd(
+            used["weight"],
+            used["gradient"],
+            used["momentum_buffer"],
+            foreach=not self.recorded,
+            fused=self.recorded,
+            lr=self.rate,
+            momentum=self.settings.momentum,
+            weight_decay=self.settings.weight_decay,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+        )
+
+
+def build_optimizers(model: nn.Module, settings: Optimizer, *, recorded: bool) -> list[Updater]:
+    everything = list(model.parameters())
+    if settings.name != "muon":
+        kind = SGD if settings.name == "sgd" else Adam
+        return [kind(everything, settings, recorded=recorded)]
+    hidden = [weights for weights in everything if weights.ndim > 1][1:-1]
+    taken = set(hidden)
+    rest = [weights for weights in everything if weights not in taken]
+    beside = settings.changed(
+        learning_rate=settings.learning_rate * ADAM_RATE_SHARE, momentum=0.9, weight_decay=0
+    )
+    adam = Adam(rest, beside, recorded=recorded)
+    return [Muon(hidden, settings, recorded=recorded), adam] if hidden else [adam]
 
 
 def rate_factor(settings: Optimizer, step: int, steps: int) -> float:

@@ -19,7 +19,14 @@ from platformdirs import user_cache_path
 from pydantic import JsonValue
 
 from autogtv.console import log
-from autogtv.devices import autocast, explaining_memory, reduced_precision, synchronize, tune
+from autogtv.devices import (
+    autocast,
+    explaining_memory,
+    reduced_precision,
+    release_memory,
+    synchronize,
+    tune,
+)
 from autogtv.documents import Document, Record
 from autogtv.errors import InputError
 from autogtv.files import text_digest
@@ -103,6 +110,7 @@ class Meter:
                 return kept
         with explaining_memory(self.device, "give a lower --memory"):
             result, disturbed = _with_load(measure)
+        release_memory()
         self.disturbed |= disturbed
         with suppress(OSError):  # A home folder may be read-only.
             Measurement(disturbed=disturbed, result=result.model_dump()).save(path)
@@ -191,7 +199,10 @@ def _convolution_flops(device: torch.device, precision: Precision) -> float:
     def step() -> None:
         with autocast(device, precision):
             result = layers(features)
-        result.backward(result.detach())
+        # Given to backward, a gradient would have torch import sympy.
+        gradient = result.detach()
+        result.register_hook(lambda _: gradient)
+        result.sum().backward()
 
     flops = 3 * len(layers) * 2 * 27 * width * prod(features.shape)
     # The best run varies least between measurements, and so does the size of a plan.

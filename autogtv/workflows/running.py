@@ -7,7 +7,7 @@ from math import ceil
 from pathlib import Path
 
 from autogtv.console import log
-from autogtv.devices import devices_for_folds, release_memory
+from autogtv.devices import devices_for_folds
 from autogtv.documents import Document
 from autogtv.durations import format_duration, parse_budget
 from autogtv.errors import InputError
@@ -82,7 +82,6 @@ def run(
     # Fold by fold, so that whenever it stops the configurations can be compared.
     jobs = [(name, fold) for fold in schedule.folds for name in schedule.configurations]
     if len(devices) > 1:
-        release_memory()  # Timing the plans took as much as training will.
         place = "-d", project.name, "--workspace", str(space.path)
         run_side_by_side([("train", *job, *place) for job in jobs], devices)
     else:

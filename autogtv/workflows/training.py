@@ -174,8 +174,7 @@ class _Run:
             prepared_dice, plan, [self.cache.file(plan, case) for case in judged], device
         )
         train_fold(plan, sources, folder, self.setting, judge if judged else None, start)
-        if device.type == "cuda":
-            release_memory()  # Or the step's graphs would keep theirs through validation.
+        release_memory()  # Or validation's would come on top.
 
 
 def _validations(model: ModelFolder, folds: dict[str, Fold[str]]) -> dict[str, Validation]:
