@@ -77,8 +77,8 @@ class Bench:
     def our_plan(self, name: str, *words: object) -> Measured:
         return autogtv("plan", RAW / name, "--device", self.device, *words, quiet=True)
 
-    def our_steps(self, plan: Path) -> dict:
-        measure(sys.executable, HERE / "steps.py", plan, self.device, "ours.json")
+    def our_steps(self, plan: Path, *words: str) -> dict:
+        measure(sys.executable, HERE / "steps.py", plan, self.device, "ours.json", *words)
         return read("ours.json")
 
     def recipe_like_theirs(self, name: str, extra: str = "") -> Path:
@@ -114,20 +114,25 @@ def plan_stage(bench: Bench) -> None:
 
 
 def step_stage(bench: Bench) -> None:
-    for name in (HIPPOCAMPUS, SARCOMA):
+    for name in (name for name in (HIPPOCAMPUS, SARCOMA) if name in bench.sets):
         theirs = bench.peer_steps(name)
-        bench.our_plan(name, "--planner", bench.recipe_like_theirs(name), "--budget", "1h")
-        plan = WORKSPACE / name / "plans/like_theirs.json"
-        for precision in dict.fromkeys((read(plan)["precision"], "float32")):
-            plan.write_text(json.dumps(read(plan) | {"precision": precision}))
-            ours = bench.our_steps(plan)
+        bench.our_plan(name, "--planner", bench.recipe_like_theirs(name), "--budget", "5m")
+        path = WORKSPACE / name / "plans/like_theirs.json"
+        plan = read(path)
+        other = {"compiled": True} if bench.device == "cuda" else {"precision": "float32"}
+        for variant in ({}, other):
+            path.write_text(json.dumps(plan | variant))
+            ours = bench.our_steps(path)
             for part in ("step", "forward"):
                 print(
-                    f"{part} {name}: autogtv {ours[part]:.3f} s in {ours['precision']}, "
-                    f"{ours[f'{part}_share']:.0%} of {ours['ceiling'] / 1e9:.0f} GFLOP/s; peer "
-                    f"{theirs[part]:.3f} s; {theirs[part] / ours[part]:.1f} times faster",
+                    f"{part} {name} {variant or ''}: autogtv {ours[part]:.4f} s in "
+                    f"{ours['precision']}, {ours[f'{part}_share']:.0%} of "
+                    f"{ours['ceiling'] / 1e9:.0f} GFLOP/s; peer {theirs[part]:.4f} s; "
+                    f"{theirs[part] / ours[part]:.1f} times faster",
                     flush=True,
                 )
+        if "loaded_step" in theirs:
+            print(f"step {name}: peer {theirs['loaded_step']:.4f} s with its loader", flush=True)
 
 
 def accuracy_stage(bench: Bench) -> None:
@@ -207,17 +212,22 @@ def evaluate_stage(bench: Bench) -> None:
 
 
 def gpu_stage(bench: Bench) -> None:
-    """What needs no peer: steps against plain ones, the memory estimates, and a minute a fold."""
+    """Steps against plain ones, and the memory estimates."""
     if bench.device != "cuda":
         return
     for planner in ("guo2019_dense", "3d_dense", "3d_unet", "2d_ddnn"):
-        bench.our_plan(SARCOMA, "--planner", planner, "--budget", "1h")
+        bench.our_plan(SARCOMA, "--planner", planner, "--budget", "5m")
         plan = WORKSPACE / SARCOMA / f"plans/{planner}.json"
-        ours = bench.our_steps(plan)
+        ours = bench.our_steps(plan, "plain")
         print(
-            f"{planner}: step {ours['step']:.3f} s, plain {ours['plain_step']:.3f} s; "
+            f"{planner}: step {ours['step']:.4f} s, plain {ours['plain_step']:.4f} s; "
             f"{ours['device_gb']:.1f} GB of {read(plan)['estimate']['device_memory_gb']} estimated"
         )
+
+
+def minute_stage(bench: Bench) -> None:
+    if bench.device != "cuda":
+        return
     run = replace(bench.run(HIPPOCAMPUS), minutes=1)
     for fold in range(5):
         print(f"hippocampus, fold {fold}: {run.train(fold)}", flush=True)
@@ -228,6 +238,7 @@ STAGES: dict[str, Callable[[Bench], None]] = {
     stage.__name__.removesuffix("_stage"): stage
     for stage in (
         gpu_stage,
+        minute_stage,
         help_stage,
         plan_stage,
         step_stage,
@@ -246,7 +257,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--minutes", type=int, default=5, help="to train a fold")
     parser.add_argument(
-        "--sets", nargs="+", choices=SOURCES, default=SOURCES, help="for `plan` and `accuracy`"
+        "--sets", nargs="+", choices=SOURCES, default=SOURCES, help="for plan, step, accuracy"
     )
     given = parser.parse_args()
     measure(sys.executable, HERE / "peer_data.py", given.data)

@@ -137,12 +137,7 @@ class Meter:
 
     def _measure_timing(self, plan: Plan) -> Timing:
         """Runs the real sampler, step and tiling on noise."""
-        shape = [size + size // 2 for size in plan.patch_size]
-        noise = np.random.default_rng(0).random((len(plan.channels), *shape), np.float32)
-        target = Boxed(Box.of_shape(shape), (noise[0] * 255).astype(np.uint8))
-        case = PreparedCase(
-            noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4))
-        )
+        case = noise_case(plan)
         cases, learner = [lambda: case], Learner(plan, self.device)
         sampler, workers = sampler_for(plan, cases, self.device)
         steps, first = count(), sampler.draw(0)
@@ -153,15 +148,22 @@ class Meter:
         def step() -> None:
             learner.learn(first if workers else draw(), 0)
 
-        step_seconds = _typical_seconds(step, self.device, _timing_seconds(plan))
+        step_seconds = typical_seconds(step, self.device, _timing_seconds(plan))
         if workers:  # They draw beside the step, and the slower of the two sets the pace.
-            step_seconds = max(step_seconds, _typical_seconds(draw, self.device, 0.2) / workers)
+            step_seconds = max(step_seconds, typical_seconds(draw, self.device, 0.2) / workers)
         side_by_side = plan.changed(inference=Inference(tile_step=1))
         ensemble = TiledEnsemble(side_by_side, [learner.model], self.device, thorough=True)
         image = np.zeros((len(plan.channels), *plan.patch_size), np.float16)
         predict = partial(ensemble.predict, image.repeat(ensemble.batch_size, axis=1))
-        tile_seconds = _typical_seconds(predict, self.device, 0) / ensemble.batch_size
+        tile_seconds = typical_seconds(predict, self.device, 0) / ensemble.batch_size
         return Timing(step_seconds=round(step_seconds, 5), tile_seconds=round(tile_seconds, 6))
+
+
+def noise_case(plan: Plan) -> PreparedCase:
+    shape = [size + size // 2 for size in plan.patch_size]
+    noise = np.random.default_rng(0).random((len(plan.channels), *shape), np.float32)
+    target = Boxed(Box.of_shape(shape), (noise[0] * 255).astype(np.uint8))
+    return PreparedCase(noise.astype(np.float16), (target,) * len(plan.targets), np.zeros((0, 4)))
 
 
 def _timing_seconds(plan: Plan) -> float:
@@ -185,7 +187,7 @@ def _run_times(work: Callable[[], object], device: torch.device, seconds: float)
     return [run / repeats for run in times[1:]]
 
 
-def _typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+def typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
     return median(_run_times(work, device, seconds))
 
 

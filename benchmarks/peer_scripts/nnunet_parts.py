@@ -17,19 +17,21 @@ from statistics import median
 import torch
 from nnunetv2.run.run_training import get_trainer_from_args
 
-REPEATS = {"cpu": 3, "cuda": 60}
-EPOCHS = 5
+REPEATS = {"cpu": 1, "cuda": 40}
+RUNS, EPOCHS = 3, 5
 
 
 def seconds_of(work: Callable[[], object], device: str) -> float:
+    """The first run warms up."""
     times = []
-    for _ in range(REPEATS[device]):
+    for _ in range(RUNS):
         started = time.perf_counter()
-        work()
+        for _ in range(REPEATS[device]):
+            work()
         if device == "cuda":
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - started)
-    return median(times[len(times) // 3 :])
+        times.append((time.perf_counter() - started) / REPEATS[device])
+    return median(times[1:])
 
 
 def main(part: str, dataset: str, device: str, argument: str = "") -> None:
@@ -42,19 +44,22 @@ def main(part: str, dataset: str, device: str, argument: str = "") -> None:
         return
     trainer.on_train_epoch_start()
     batch = next(trainer.dataloader_train)
-    if device == "cpu":
-        for loader in (trainer.dataloader_train, trainer.dataloader_val):
-            loader._finish()  # Or their workers would take cores from the step.
-        step = seconds_of(lambda: trainer.train_step(batch), device)
-    else:
-        step = seconds_of(lambda: trainer.train_step(next(trainer.dataloader_train)), device)
+    found = {}
+    if device == "cuda":
+        found["loaded_step"] = seconds_of(
+            lambda: trainer.train_step(next(trainer.dataloader_train)), device
+        )
+    for loader in (trainer.dataloader_train, trainer.dataloader_val):
+        loader._finish()  # Or their workers would take cores from the step.
+    found["step"] = seconds_of(lambda: trainer.train_step(batch), device)
     if part == "step":
         trainer.set_deep_supervision_enabled(False)
         network, patch = trainer.network.eval(), batch["data"][:1].to(device)
         with torch.inference_mode(), torch.autocast("cuda", enabled=device == "cuda"):
-            forward = seconds_of(lambda: network(patch), device)
-        Path(argument).write_text(json.dumps({"step": step, "forward": forward}))
+            found["forward"] = seconds_of(lambda: network(patch), device)
+        Path(argument).write_text(json.dumps(found))
         return
+    step = found.get("loaded_step", found["step"])
     steps = max(1, round(float(argument) / step))
     trainer = get_trainer_from_args(dataset, "3d_fullres", 0, device=torch.device(device))
     # Its rate falls from epoch to epoch, and each also costs a validation step.
