@@ -60,11 +60,20 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
     return torch.autocast(device.type, getattr(torch, precision))
 
 
+@contextmanager
+def tuning_kernels() -> Iterator[None]:
+    """cuDNN tries its kernels on each new shape. That takes seconds, which only training repays."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
 def tune(device: torch.device) -> None:
-    """Process-wide settings that pay when the same shapes run many times."""
-    if device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+    """A process-wide setting that pays when the same shapes run many times."""
+    own_choice = "MALLOC_TRIM_THRESHOLD_" in os.environ
+    if device.type != "cuda" and platform.libc_ver()[0] == "glibc" and not own_choice:
         # By default glibc returns large tensors to the system, and each step faults them in anew.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 4)

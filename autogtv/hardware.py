@@ -24,7 +24,11 @@ class Hardware(Record):
 
 
 class Timing(Record):
-    """Seconds that one plan takes for a training step, and for predicting one tile."""
+    """Seconds that one plan takes for a training step, and for predicting one tile.
+
+    The warm-up is what the first steps take on top: tuning kernels, and compiling.
+    """
 
     step_seconds: float
     tile_seconds: float
+    warm_up_seconds: float = 0.0

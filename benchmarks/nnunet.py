@@ -215,13 +215,16 @@ def gpu_stage(bench: Bench) -> None:
     """Steps against plain ones, and the memory estimates."""
     if bench.device != "cuda":
         return
-    for planner in ("guo2019_dense", "3d_dense", "3d_unet", "2d_ddnn"):
-        bench.our_plan(SARCOMA, "--planner", planner, "--budget", "5m")
+    planners = "guo2019_dense", "3d_dense", "3d_unet", "2d_ddnn"
+    bench.our_plan(SARCOMA, *(f"--planner={name}" for name in planners), "--budget", "5m")
+    for planner in planners:
         plan = WORKSPACE / SARCOMA / f"plans/{planner}.json"
-        ours = bench.our_steps(plan, "plain")
+        ours = bench.our_steps(plan, *["plain"] * (planner == planners[0]))
+        plain = f", plain {ours['plain_step']:.4f} s" if ours["plain_step"] else ""
         print(
-            f"{planner}: step {ours['step']:.4f} s, plain {ours['plain_step']:.4f} s; "
-            f"{ours['device_gb']:.1f} GB of {read(plan)['estimate']['device_memory_gb']} estimated"
+            f"{planner}: step {ours['step']:.4f} s{plain}; {ours['device_gb']:.2f} GB of "
+            f"{read(plan)['estimate']['device_memory_gb']} estimated",
+            flush=True,
         )
 
 

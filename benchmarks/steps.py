@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from autogtv.devices import tuning_kernels
 from autogtv.geometry import Box
 from autogtv.inference.views import Views
 from autogtv.networks.cost import count_cost
@@ -36,6 +37,7 @@ def ceiling(precision: str, device: torch.device) -> float:
     return 2 * side**3 / seconds_of(lambda: matrix @ matrix, device)
 
 
+@tuning_kernels()
 def plain_step(plan: Plan, device: torch.device) -> float:
     """The same network as a first implementation would train it: eager, float32, Adam."""
     model = Segmenter(plan).to(device, memory_format=torch.contiguous_format)

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import autogtv
 from autogtv.geometry import Box, Boxed
 from autogtv.inference.tiling import TiledEnsemble
-from autogtv.networks.layers import with_norms_folded
+from autogtv.networks.layers import Norm, with_norms_folded
 from autogtv.networks.registry import FAMILIES
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Augmentation, Inference, Optimizer
@@ -114,7 +114,7 @@ def test_folding_the_norms_changes_nothing(family):
     model, patches = Segmenter(small_plan(family)), torch.randn(2, 1, 16, 16, 16)
     model(patches * 3 + 1)
     folded = with_norms_folded(model)
-    assert not any(isinstance(layer, nn.BatchNorm3d) for layer in folded.modules())
+    assert not any(isinstance(layer, Norm) for layer in folded.modules())
     assert model.training
     torch.testing.assert_close(folded(patches), model.eval()(patches))
 
@@ -251,3 +251,16 @@ def test_overlap_alone_gives_the_same_overlap(dataset, trained_once):
     assert "HD95" not in quick.metric_names
     for metric in quick.metric_names:
         assert quick.values("GTV", metric) == full.values("GTV", metric)
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("batch", [1, 2])
+def test_cuda_gives_the_gradients_of_the_cpu(family, batch):
+    model = Segmenter(small_plan(family)).network.double()
+    patches = torch.randn(batch, 1, 16, 16, 16, dtype=torch.float64)
+    here, there = (
+        torch.autograd.grad(model.to(d)(patches.to(d)).square().mean(), [*model.parameters()])
+        for d in ("cpu", "cuda")
+    )
+    torch.testing.assert_close(there, here, check_device=False, rtol=1e-4, atol=1e-5)

@@ -21,7 +21,6 @@ INITIAL_LOGIT = -5.0
 
 _CONVOLUTION: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
 _TRANSPOSED: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
-_NORM: dict[int, Any] = {2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 _POOL: dict[int, Any] = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
 
 
@@ -45,7 +44,7 @@ def convolve(
     layer = _CONVOLUTION[len(kernel)](
         inputs, outputs, kernel, stride, padding, dilation, bias=False
     )
-    return _activated(layer, outputs, len(kernel))
+    return _activated(layer, outputs)
 
 
 def stack(
@@ -64,7 +63,7 @@ def deconvolve(
         padding = tuple(size // 2 for size in odd_kernel), tuple(step - 1 for step in stride)
         sizes = (odd_kernel, stride, *padding)
     layer = _TRANSPOSED[len(stride)](inputs, outputs, *sizes, bias=False)
-    return _activated(layer, outputs, len(stride))
+    return _activated(layer, outputs)
 
 
 def pool(stride: Kernel) -> nn.Module:
@@ -90,17 +89,51 @@ def join(maps: Sequence[Tensor]) -> Tensor:
 
 
 class _Join(torch.autograd.Function):
-    """torch.cat hands back strided slices of its gradient, on which ReLU is 15 times slower."""
+    """torch.cat hands back strided slices of its gradient, on which ReLU is 15 times slower.
+
+    The maps are joined as tables of voxels: past four axes, a GPU copies them one by one.
+    """
 
     @staticmethod
     def forward(context: Any, *maps: Tensor) -> Tensor:
         context.widths = [features.shape[1] for features in maps]
-        return torch.cat(maps, dim=1)
+        return _as_map(torch.cat([_as_table(features) for features in maps], dim=1), maps[0])
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> tuple[Tensor, ...]:
-        parts = gradient.movedim(1, -1).split(context.widths, dim=-1)
-        return tuple(part.contiguous().movedim(-1, 1) for part in parts)
+        parts = torch.ops.aten.split_with_sizes_copy(_as_table(gradient), context.widths, 1)
+        return tuple(_as_map(part, gradient) for part in parts)
+
+
+def _as_table(features: Tensor) -> Tensor:
+    return features.movedim(1, -1).flatten(0, -2)
+
+
+def _as_map(table: Tensor, like: Tensor) -> Tensor:
+    return table.view(len(like), *like.shape[2:], -1).movedim(-1, 1)
+
+
+class Norm(_BatchNorm):
+    """Batch norm on any number of axes.
+
+    It is a fixed map at prediction, so a tile's result does not depend on how much air it holds,
+    and it is the fastest norm in channels-last layout.
+    """
+
+    def _check_input_dim(self, features: Any) -> None:
+        pass
+
+
+class _Activated(nn.Sequential):
+    def forward(self, features: Tensor) -> Tensor:
+        convolution, *others = self
+        mapped: Tensor = convolution(features)
+        # A GPU's fast channels-last norms take a table, and no map of three axes.
+        as_table = mapped.is_cuda and torch.is_grad_enabled()
+        features = _as_table(mapped) if as_table else mapped
+        for layer in others:
+            features = layer(features)
+        return _as_map(features, mapped) if as_table else features
 
 
 def with_norms_folded(model: nn.Module) -> nn.Module:
@@ -115,7 +148,5 @@ def with_norms_folded(model: nn.Module) -> nn.Module:
     return model
 
 
-def _activated(layer: nn.Module, features: int, dimensions: int) -> nn.Sequential:
-    # Batch norm is a fixed map at prediction, so a tile's result does not depend on how much
-    # air it holds, and it is the fastest norm in channels-last layout.
-    return nn.Sequential(layer, _NORM[dimensions](features), nn.ReLU(inplace=True))
+def _activated(layer: nn.Module, features: int) -> nn.Sequential:
+    return _Activated(layer, Norm(features), nn.ReLU(inplace=True))

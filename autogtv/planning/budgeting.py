@@ -8,7 +8,7 @@ from autogtv.durations import format_duration
 from autogtv.geometry import Array
 from autogtv.hardware import Timing
 from autogtv.plan import Inference, Plan
-from autogtv.planning.planner import COMPILE_SECONDS, MIN_STEPS, Request
+from autogtv.planning.planner import MIN_STEPS, Request
 from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 
 BUDGET_TOLERANCE = 0.25
@@ -43,10 +43,7 @@ def fit_budget(draft: Plan, request: Request, timing: Timing) -> Plan:
     files = cases * anatomy.largest_scan_voxels * FILE_SECONDS_PER_VOXEL
     validations = 1 + (draft.steps // draft.keep_best_every if draft.keep_best_every else 0)
     overhead = (
-        START_SECONDS
-        + COMPILE_SECONDS * draft.compiled
-        + files
-        + validations * validation_seconds(inference)
+        START_SECONDS + timing.warm_up_seconds + files + validations * validation_seconds(inference)
     )
     training = max(budget - overhead, MIN_TRAINING_SHARE * budget)
     steps = max(MIN_STEPS, int(float(f"{training / timing.step_seconds:.3g}")))

@@ -33,10 +33,8 @@ BYTES_PER_WORKING_VALUE = 4
 # Targets are kept in boxes, which together seldom fill more than a few scans.
 MAX_MAPS_IN_MEMORY = 4
 CUDA_CONTEXT_GB = 1.0
-# For both graphs: with the norms learning, and frozen.
-COMPILE_SECONDS = 180.0
-# Compiling is taken to save a quarter of each step, and must repay itself twice.
-COMPILE_FROM_SECONDS = 8 * COMPILE_SECONDS
+# Compiling takes one to three minutes and saves up to a quarter of each step.
+COMPILE_FROM_SECONDS = 24 * 60
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from autogtv.devices import autocast, tune, usable_precision
+from autogtv.devices import autocast, tune, tuning_kernels, usable_precision
 from autogtv.networks.layers import spatial
 from autogtv.networks.registry import FAMILIES
 from autogtv.networks.segmenter import Segmenter
@@ -62,6 +62,7 @@ class Learner:
     def learning_rate(self) -> float:
         return float(self.optimizers[0].rate)
 
+    @tuning_kernels()
     def learn(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, then each target's soft Dice, without waiting for the device."""
         images, shares, known = self.augment(batch)

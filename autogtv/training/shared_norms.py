@@ -1,11 +1,10 @@
 """Batch norm over the samples of all ranks, so that a team learns what one process would."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from autogtv.networks.layers import Norm
 from autogtv.team import total_over_ranks
 
 
@@ -21,15 +20,12 @@ def share_norms(model: nn.Module, device: torch.device) -> None:
                 setattr(parent, name, shared)
 
 
-class SharedNorm(_BatchNorm):
+class SharedNorm(Norm):
     """torch's own runs only on GPUs."""
 
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
-
-    def _check_input_dim(self, features: Any) -> None:
-        pass
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:

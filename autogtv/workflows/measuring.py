@@ -26,6 +26,7 @@ from autogtv.devices import (
     release_memory,
     synchronize,
     tune,
+    tuning_kernels,
 )
 from autogtv.documents import Document, Record
 from autogtv.errors import InputError
@@ -148,7 +149,9 @@ class Meter:
         def step() -> None:
             learner.learn(first if workers else draw(), 0)
 
-        step_seconds = typical_seconds(step, self.device, _timing_seconds(plan))
+        warm_up, *runs = _run_times(step, self.device, _timing_seconds(plan))
+        step_seconds = median(runs)
+        warm_up_seconds = max(0, warm_up - step_seconds) * _repeats(self.device)
         if workers:  # They draw beside the step, and the slower of the two sets the pace.
             step_seconds = max(step_seconds, typical_seconds(draw, self.device, 0.2) / workers)
         side_by_side = plan.changed(inference=Inference(tile_step=1))
@@ -156,7 +159,11 @@ class Meter:
         image = np.zeros((len(plan.channels), *plan.patch_size), np.float16)
         predict = partial(ensemble.predict, image.repeat(ensemble.batch_size, axis=1))
         tile_seconds = typical_seconds(predict, self.device, 0) / ensemble.batch_size
-        return Timing(step_seconds=round(step_seconds, 5), tile_seconds=round(tile_seconds, 6))
+        return Timing(
+            step_seconds=round(step_seconds, 5),
+            tile_seconds=round(tile_seconds, 6),
+            warm_up_seconds=round(warm_up_seconds, 1),
+        )
 
 
 def noise_case(plan: Plan) -> PreparedCase:
@@ -172,10 +179,14 @@ def _timing_seconds(plan: Plan) -> float:
     return round(float(np.clip(seconds, *STEP_SECONDS)), 1)
 
 
+def _repeats(device: torch.device) -> int:
+    return 1 if device.type == "cpu" else GPU_REPEATS
+
+
 def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
-    """Seconds for one ``work``, from each run after the first."""
+    """Seconds for one ``work``, from each run. The first warms up."""
     times: list[float] = []
-    repeats = 1 if device.type == "cpu" else GPU_REPEATS
+    repeats = _repeats(device)
     while len(times) <= LEAST_RUNS or sum(times[1:]) < seconds:
         started = time.perf_counter()
         for _ in range(repeats):
@@ -184,13 +195,14 @@ def _run_times(work: Callable[[], object], device: torch.device, seconds: float)
         times.append(time.perf_counter() - started)
         if sum(times[1:]) > max(seconds, LONG_RUN_SECONDS):
             break
-    return [run / repeats for run in times[1:]]
+    return [run / repeats for run in times]
 
 
 def typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
-    return median(_run_times(work, device, seconds))
+    return median(_run_times(work, device, seconds)[1:])
 
 
+@tuning_kernels()
 def _convolution_flops(device: torch.device, precision: Precision) -> float:
     width, side = (32, 24) if device.type == "cpu" else (64, 64)
     with torch.random.fork_rng(devices=[]):
