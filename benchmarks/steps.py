@@ -24,10 +24,11 @@ from autogtv.training.resident import sampler_for
 from autogtv.workflows.measuring import noise_case, typical_seconds
 
 SECONDS = {"cpu": 6, "cuda": 1}
+REPEATS = {"cpu": 1, "cuda": 40}  # As for the peer.
 
 
 def seconds_of(work: Callable[[], object], device: torch.device) -> float:
-    return typical_seconds(work, device, SECONDS[device.type])
+    return typical_seconds(work, device, SECONDS[device.type], REPEATS[device.type])
 
 
 def ceiling(precision: str, device: torch.device) -> float:

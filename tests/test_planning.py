@@ -51,8 +51,9 @@ def imagined(
     offsets=None,
     channels=("CT", "PET"),
     visits=1,
+    axis=2,
 ):
-    """A fingerprint with no files behind it. ``offsets`` place the targets along x."""
+    """A fingerprint with no files behind it. ``offsets`` place the targets along ``axis``."""
     offsets = offsets or {"GTV": 0}
     shape = tuple(max(1, int(b / s)) for b, s in zip(body, spacing, strict=True))
     values = (-100, 0, 40, 90, 300)
@@ -80,9 +81,9 @@ def imagined(
                 smallest_component_mm3=volume,
                 largest_component_mm3=volume,
                 extent_mm=(width,) * 3,
-                offset_mm=(0, 0, x),
+                offset_mm=tuple(offset * np.eye(3)[axis]),
             )
-            for x in offsets.values()
+            for offset in offsets.values()
         ]
 
     names = [f"c{number}" for number in range(cases)]
@@ -206,6 +207,15 @@ def test_sided_labels_are_never_mirrored(offsets):
         plan.changed(inference={"mirror_axes": ["x"]})
 
 
+def test_front_and_back_are_mirrored_only_once_the_data_is_the_limit():
+    scans = imagined(body=(200, 200, 200), offsets={"front": -40, "back": 40}, axis=1)
+    short, middling, long = (
+        draft_plan(request(scans, budget=budget)).augmentation.mirror_axes
+        for budget in (60, 3600, 86400)
+    )
+    assert (short, middling, long) == (("x",), ("z", "x"), ("z", "y", "x"))
+
+
 def test_side_words():
     assert all(map(named_for_a_side, ["Parotid_L", "R parotid", "LeftLung", "parotidRt", "lens-l"]))
     assert not any(map(named_for_a_side, ["GTVp", "Larynx", "PTV_All", "Rectum", "GTV_LN"]))
@@ -215,6 +225,16 @@ def test_the_steps_fill_the_budget():
     asked = request(imagined())
     plan = fit_budget(draft_plan(asked), asked, Timing(step_seconds=0.25, tile_seconds=0.001))
     assert 270 < plan.steps * 0.25 < 300
+
+
+def test_a_warm_up_comes_out_of_the_budget():
+    asked = request(imagined(), hardware=GPU)
+    timing = Timing(step_seconds=0.25, tile_seconds=0.001)
+    cold, warm = (
+        fit_budget(draft_plan(asked), asked, timing.changed(warm_up_seconds=seconds)).steps
+        for seconds in (50, 0)
+    )
+    assert warm - cold == pytest.approx(200, abs=10)
 
 
 def test_the_default_budget_follows_the_device_and_the_data():

@@ -12,7 +12,8 @@ from autogtv.planning.planner import MIN_STEPS, Request
 from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 
 BUDGET_TOLERANCE = 0.25
-START_SECONDS = 4.0
+# A GPU build of torch loads its libraries, and its kernels on first use.
+START_SECONDS, GPU_START_SECONDS = 4.0, 8.0
 FILE_SECONDS_PER_VOXEL = 3e-8
 MIN_TRAINING_SHARE = 0.5
 MIRROR_BUDGET_SHARE = 0.05
@@ -42,9 +43,8 @@ def fit_budget(draft: Plan, request: Request, timing: Timing) -> Plan:
 
     files = cases * anatomy.largest_scan_voxels * FILE_SECONDS_PER_VOXEL
     validations = 1 + (draft.steps // draft.keep_best_every if draft.keep_best_every else 0)
-    overhead = (
-        START_SECONDS + timing.warm_up_seconds + files + validations * validation_seconds(inference)
-    )
+    start = START_SECONDS if request.hardware.is_cpu else GPU_START_SECONDS
+    overhead = start + timing.warm_up_seconds + files + validations * validation_seconds(inference)
     training = max(budget - overhead, MIN_TRAINING_SHARE * budget)
     steps = max(MIN_STEPS, int(float(f"{training / timing.step_seconds:.3g}")))
     reason = (

@@ -33,8 +33,8 @@ BYTES_PER_WORKING_VALUE = 4
 # Targets are kept in boxes, which together seldom fill more than a few scans.
 MAX_MAPS_IN_MEMORY = 4
 CUDA_CONTEXT_GB = 1.0
-# Compiling takes one to three minutes and saves up to a quarter of each step.
-COMPILE_FROM_SECONDS = 24 * 60
+# Compiling takes about 90 s and saves a fifth of each step. It must repay itself twice.
+COMPILE_FROM_SECONDS = 15 * 60
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,9 @@ def draft_plan(request: Request) -> Plan:
     steps = steps or max(MIN_STEPS, int(request.budget_seconds / step_seconds))
     patches_a_case = 1 if sizer.slice_axis is None else max(anatomy.target_extent / size.spacing)
     passes = steps * size.batch / patches_a_case / len(fingerprint.cases)
+    sightings = steps * voxels / (len(fingerprint.cases) * prod(anatomy.body / anatomy.spacing))
     sided = sided_targets(fingerprint)
-    augmentation, reasons = plan_augmentation(fingerprint, size.spacing, passes, sided)
+    augmentation, reasons = plan_augmentation(fingerprint, size.spacing, passes, sightings, sided)
     reasons["folds"] = why_folds
     reasons["region"] = region_reason(anatomy.region)
     if given(recipe.augmentation):
@@ -136,10 +137,7 @@ def draft_plan(request: Request) -> Plan:
         memory_gb=round(hardware.idle_memory_gb + scans_gb(size.spacing) + size.memory_gb, 2),
         device_memory_gb=0 if hardware.is_cpu else round(size.memory_gb + CUDA_CONTEXT_GB, 2),
     )
-    scanned_voxels = len(fingerprint.cases) * prod(anatomy.body / anatomy.spacing)
-    optimizer, reasons["weight_decay"] = plan_optimizer(
-        recipe, steps * voxels / scanned_voxels, steps
-    )
+    optimizer, reasons["weight_decay"] = plan_optimizer(recipe, sightings, steps)
     subset = len(channels) < len(fingerprint.channels)
     suffix = ["".join(filter(str.isalnum, channel.name)) for channel in channels] * subset
     places = {case.name: number for number, case in enumerate(fingerprint.cases)}

@@ -38,7 +38,11 @@ def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimi
 
 
 def plan_augmentation(
-    fingerprint: Fingerprint, spacing: Floats, passes: float, sided: tuple[str, ...]
+    fingerprint: Fingerprint,
+    spacing: Floats,
+    passes: float,
+    sightings: float,
+    sided: tuple[str, ...],
 ) -> tuple[Augmentation, dict[str, str]]:
     """``passes`` says how often training sees each case."""
 
@@ -52,7 +56,7 @@ def plan_augmentation(
     flat = max(spacing) > THICK_SLICE_RATIO * min(spacing)
     if flat:
         degrees = [angle * (axis == thick) for axis, angle in enumerate(degrees)]
-    mirrors, mirroring = _mirror_axes(fingerprint, sided, strong=strong)
+    mirrors, mirroring = _mirror_axes(fingerprint, sided, sightings, strong=strong)
     augmentation = Augmentation.model_validate(
         {
             "mirror_axes": mirrors,
@@ -69,11 +73,14 @@ def plan_augmentation(
 
 
 def _mirror_axes(
-    fingerprint: Fingerprint, sided: tuple[str, ...], *, strong: bool
+    fingerprint: Fingerprint, sided: tuple[str, ...], sightings: float, *, strong: bool
 ) -> tuple[tuple[Axis, ...], str]:
     if sided:
         # Any one mirror turns a left parotid into the image of a right one.
         return (), f"{', '.join(sided)}: sided labels, which a mirror would swap"
+    if sightings > STRONG_SIGHTINGS:
+        # No body is symmetric along z or y, so with time a network learns which way it lies.
+        return ("z", "y", "x"), "the data is the limit and not the budget, and no label has a side"
     if not strong:
         return ("x",), "the body is symmetric from left to right, and no label has a side"
     others: tuple[Axis, ...] = ("z", "y")

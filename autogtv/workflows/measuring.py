@@ -183,10 +183,12 @@ def _repeats(device: torch.device) -> int:
     return 1 if device.type == "cpu" else GPU_REPEATS
 
 
-def _run_times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
+def _run_times(
+    work: Callable[[], object], device: torch.device, seconds: float, repeats: int = 0
+) -> list[float]:
     """Seconds for one ``work``, from each run. The first warms up."""
     times: list[float] = []
-    repeats = _repeats(device)
+    repeats = repeats or _repeats(device)
     while len(times) <= LEAST_RUNS or sum(times[1:]) < seconds:
         started = time.perf_counter()
         for _ in range(repeats):
@@ -198,8 +200,10 @@ def _run_times(work: Callable[[], object], device: torch.device, seconds: float)
     return [run / repeats for run in times]
 
 
-def typical_seconds(work: Callable[[], object], device: torch.device, seconds: float) -> float:
-    return median(_run_times(work, device, seconds)[1:])
+def typical_seconds(
+    work: Callable[[], object], device: torch.device, seconds: float, repeats: int = 0
+) -> float:
+    return median(_run_times(work, device, seconds, repeats)[1:])
 
 
 @tuning_kernels()

@@ -19,12 +19,13 @@ from nnunetv2.run.run_training import get_trainer_from_args
 
 REPEATS = {"cpu": 1, "cuda": 40}
 RUNS, EPOCHS = 3, 5
+LOADED_RUNS = 13  # Two of its epochs: a loader's pace is uneven.
 
 
-def seconds_of(work: Callable[[], object], device: str) -> float:
+def seconds_of(work: Callable[[], object], device: str, runs: int = RUNS) -> float:
     """The first run warms up."""
     times = []
-    for _ in range(RUNS):
+    for _ in range(runs):
         started = time.perf_counter()
         for _ in range(REPEATS[device]):
             work()
@@ -47,7 +48,7 @@ def main(part: str, dataset: str, device: str, argument: str = "") -> None:
     found = {}
     if device == "cuda":
         found["loaded_step"] = seconds_of(
-            lambda: trainer.train_step(next(trainer.dataloader_train)), device
+            lambda: trainer.train_step(next(trainer.dataloader_train)), device, LOADED_RUNS
         )
     for loader in (trainer.dataloader_train, trainer.dataloader_val):
         loader._finish()  # Or their workers would take cores from the step.
