@@ -16,7 +16,7 @@ from runs import HEAD_AND_NECK, HIPPOCAMPUS, SARCOMA, Run, dice_text, read
 
 CURVE_MINUTES = (1, 5, 20)
 # The minutes of a fold, and how many folds.
-GOALS = {HIPPOCAMPUS: (10, 5), SARCOMA: (5, 5), HEAD_AND_NECK: (5, 1)}
+GOALS = {HIPPOCAMPUS: (10, 5), SARCOMA: (5, 5), HEAD_AND_NECK: (5, 5)}
 
 
 def score_test_patients(run: Run) -> dict[str, float]:
