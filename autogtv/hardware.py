@@ -31,4 +31,4 @@ class Timing(Record):
 
     step_seconds: float
     tile_seconds: float
-    warm_up_seconds: float = 0.0
+    warm_up_seconds: float

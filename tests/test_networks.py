@@ -68,3 +68,12 @@ def test_windows():
     suv = apply_window(torch.tensor([0.0, 10.0, 120.0]), Window(low=0, high=10, curve="log"))
     assert hu.tolist() == [0, 0.5, 1]
     assert suv.tolist() == pytest.approx([0, 1, 2])
+
+
+def test_joined_maps_may_be_changed_in_place():
+    maps = [torch.randn(1, width, 3, 4, 5, requires_grad=True) for width in (2, 3)]
+    ours, theirs = (
+        torch.autograd.grad(joined.relu_().square().sum(), maps)
+        for joined in (join(maps), torch.cat(maps, dim=1))
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -201,19 +201,29 @@ def test_each_modality_has_its_normalisation():
 )
 def test_sided_labels_are_never_mirrored(offsets):
     asked = request(imagined(offsets=offsets), hardware=GPU, budget=86400)
-    plan = fit_budget(draft_plan(asked), asked, Timing(step_seconds=0.1, tile_seconds=0.01))
+    plan = fit_budget(
+        draft_plan(asked), asked, Timing(step_seconds=0.1, tile_seconds=0.01, warm_up_seconds=0)
+    )
     assert "x" not in plan.augmentation.mirror_axes + plan.inference.mirror_axes
     with pytest.raises(ValueError, match="swap the sides"):
         plan.changed(inference={"mirror_axes": ["x"]})
 
 
-def test_front_and_back_are_mirrored_only_once_the_data_is_the_limit():
-    scans = imagined(body=(200, 200, 200), offsets={"front": -40, "back": 40}, axis=1)
-    short, middling, long = (
-        draft_plan(request(scans, budget=budget)).augmentation.mirror_axes
-        for budget in (60, 3600, 86400)
+@pytest.mark.parametrize(
+    ("depth", "budget", "axes"),
+    [(200, 60, "x"), (200, 3600, "zx"), (120, 86400, "zyx"), (1000, 4 * 86400, "zx")],
+)
+def test_front_and_back_are_mirrored_only_by_a_long_run_that_sees_both(depth, budget, axes):
+    scans = imagined(body=(200, depth, 200), offsets={"front": -40, "back": 40}, axis=1)
+    assert draft_plan(request(scans, budget=budget)).augmentation.mirror_axes == tuple(axes)
+
+
+def test_only_a_gpu_that_replays_its_steps_gets_very_short_ones():
+    replayed, plain = (
+        draft_plan(request(imagined(), hardware=GPU.changed(precision=precision), budget=120))
+        for precision in ("bfloat16", "float16")
     )
-    assert (short, middling, long) == (("x",), ("z", "x"), ("z", "y", "x"))
+    assert replayed.estimate.step_seconds < 0.01 < 0.02 < plain.estimate.step_seconds
 
 
 def test_side_words():
@@ -223,13 +233,15 @@ def test_side_words():
 
 def test_the_steps_fill_the_budget():
     asked = request(imagined())
-    plan = fit_budget(draft_plan(asked), asked, Timing(step_seconds=0.25, tile_seconds=0.001))
+    plan = fit_budget(
+        draft_plan(asked), asked, Timing(step_seconds=0.25, tile_seconds=0.001, warm_up_seconds=0)
+    )
     assert 270 < plan.steps * 0.25 < 300
 
 
 def test_a_warm_up_comes_out_of_the_budget():
     asked = request(imagined(), hardware=GPU)
-    timing = Timing(step_seconds=0.25, tile_seconds=0.001)
+    timing = Timing(step_seconds=0.25, tile_seconds=0.001, warm_up_seconds=0)
     cold, warm = (
         fit_budget(draft_plan(asked), asked, timing.changed(warm_up_seconds=seconds)).steps
         for seconds in (50, 0)
@@ -299,7 +311,9 @@ def test_budgets():
 def test_whole_body_scans_are_planned_on_a_laptop_with_their_true_time():
     whole_body = imagined(100, (2, 1, 1), (1200, 400, 512), 30, {f"t{n}": 0 for n in range(20)})
     asked = request(whole_body)
-    plan = fit_budget(draft_plan(asked), asked, Timing(step_seconds=0.1, tile_seconds=0.02))
+    plan = fit_budget(
+        draft_plan(asked), asked, Timing(step_seconds=0.1, tile_seconds=0.02, warm_up_seconds=0)
+    )
     assert plan.estimate.memory_gb < LAPTOP.memory_gb
     assert plan.inference.tile_step > 0.5
     assert plan.estimate.fold_seconds > 300

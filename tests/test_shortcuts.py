@@ -188,7 +188,7 @@ def test_a_cuda_graph_learns_as_plain_steps_do_and_resumes(optimizer, monkeypatc
     start = weights(first, [])
     weights(first, range(5))
     resumed.restore({name: value.cpu() for name, value in first.state().items()})
-    monkeypatch.setattr("autogtv.training.learner.FAMILIES", {})
+    monkeypatch.setattr("autogtv.training.learner.replays_as_graph", lambda *_: False)
     plain = weights(Learner(plan, gpu), range(15))
     for learner in (first, resumed):
         assert (weights(learner, range(5, 15)) - plain).norm() < 0.05 * (plain - start).norm()

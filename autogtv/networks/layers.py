@@ -84,25 +84,21 @@ def join(maps: Sequence[Tensor]) -> Tensor:
         return maps[0]
     if not torch.is_grad_enabled():
         return torch.cat(list(maps), dim=1)
-    joined: Tensor = _Join.apply(*maps)  # type: ignore[no-untyped-call]
-    return joined
+    # As tables of voxels: past four axes, a GPU copies the maps one by one.
+    return _as_map(_Join.apply(*map(_as_table, maps)), maps[0])  # type: ignore[no-untyped-call]
 
 
 class _Join(torch.autograd.Function):
-    """torch.cat hands back strided slices of its gradient, on which ReLU is 15 times slower.
-
-    The maps are joined as tables of voxels: past four axes, a GPU copies them one by one.
-    """
+    """torch.cat hands back strided slices of its gradient, on which ReLU is 15 times slower."""
 
     @staticmethod
-    def forward(context: Any, *maps: Tensor) -> Tensor:
-        context.widths = [features.shape[1] for features in maps]
-        return _as_map(torch.cat([_as_table(features) for features in maps], dim=1), maps[0])
+    def forward(context: Any, *tables: Tensor) -> Tensor:
+        context.widths = [table.shape[1] for table in tables]
+        return torch.cat(tables, dim=1)
 
     @staticmethod
     def backward(context: Any, gradient: Any) -> tuple[Tensor, ...]:
-        parts = torch.ops.aten.split_with_sizes_copy(_as_table(gradient), context.widths, 1)
-        return tuple(_as_map(part, gradient) for part in parts)
+        return tuple(torch.ops.aten.split_with_sizes_copy(gradient, context.widths, 1))
 
 
 def _as_table(features: Tensor) -> Tensor:
@@ -110,7 +106,7 @@ def _as_table(features: Tensor) -> Tensor:
 
 
 def _as_map(table: Tensor, like: Tensor) -> Tensor:
-    return table.view(len(like), *like.shape[2:], -1).movedim(-1, 1)
+    return table.view(like.shape[0], *like.shape[2:], -1).movedim(-1, 1)
 
 
 class Norm(_BatchNorm):
@@ -129,7 +125,8 @@ class _Activated(nn.Sequential):
         convolution, *others = self
         mapped: Tensor = convolution(features)
         # A GPU's fast channels-last norms take a table, and no map of three axes.
-        as_table = mapped.is_cuda and torch.is_grad_enabled()
+        shapeless = all(isinstance(layer, (_BatchNorm, nn.ReLU)) for layer in others)
+        as_table = shapeless and mapped.is_cuda and torch.is_grad_enabled()
         features = _as_table(mapped) if as_table else mapped
         for layer in others:
             features = layer(features)

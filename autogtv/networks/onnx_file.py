@@ -23,6 +23,7 @@ class _Mean(nn.Module):
         return torch.stack([model(patches).sigmoid() for model in self.models]).mean(dim=0)
 
 
+@torch.no_grad()
 def write_onnx(path: Path, plan: Plan, models: Sequence[nn.Module]) -> None:
     """The file is run by onnxruntime, and refused if that disagrees with torch."""
     mean, random = _Mean(models).eval(), np.random.default_rng(0)
@@ -45,7 +46,6 @@ def write_onnx(path: Path, plan: Plan, models: Sequence[nn.Module]) -> None:
     program.model.metadata_props["autogtv_plan"] = plan.to_json()
     program.save(path, external_data=False)
     (theirs,) = onnxruntime.InferenceSession(path).run(None, {"patches": patches.numpy()})
-    with torch.no_grad():
-        apart = float(np.abs(theirs - mean(patches).numpy()).max())
+    apart = float(np.abs(theirs - mean(patches).numpy()).max())
     if not apart <= TOLERANCE:
         raise AutogtvError(f"onnxruntime and torch differ by {apart:.2g}, so no file is written.")

@@ -12,7 +12,7 @@ from autogtv.networks.deeplab import DeepLab
 from autogtv.networks.dense import DenseNet
 from autogtv.networks.resenc import ResidualUNet
 from autogtv.networks.unet import UNet
-from autogtv.plan import NetworkSpec
+from autogtv.plan import NetworkSpec, Precision
 
 ENTRY_POINTS = "autogtv.networks"
 FAMILIES: dict[str, Any] = {
@@ -48,3 +48,12 @@ def _registered(name: str) -> Any:
         f"unknown network family {name!r}. Use {', '.join(family_names())}, or install the package "
         "that has it."
     )
+
+
+def replays_as_graph(family: str, device: str, precision: Precision) -> bool:
+    """Whether a training step can be recorded once.
+
+    float16 asks the device whether to skip each step, and a graph would freeze whatever a network
+    from elsewhere decides in Python.
+    """
+    return device.startswith("cuda") and precision != "float16" and family in FAMILIES

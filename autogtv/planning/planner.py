@@ -23,7 +23,7 @@ from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
 from autogtv.planning.region import region_reason
 from autogtv.planning.sides import sided_targets
 from autogtv.planning.sizing import STEP_IN_FORWARD_PASSES, USABLE_MEMORY_SHARE, Size, Sizer
-from autogtv.planning.variation import plan_augmentation, plan_optimizer
+from autogtv.planning.variation import Exposure, plan_augmentation, plan_optimizer
 from autogtv.preprocessing.body import body_channel
 
 MIN_STEPS = 10
@@ -115,8 +115,9 @@ def draft_plan(request: Request) -> Plan:
     patches_a_case = 1 if sizer.slice_axis is None else max(anatomy.target_extent / size.spacing)
     passes = steps * size.batch / patches_a_case / len(fingerprint.cases)
     sightings = steps * voxels / (len(fingerprint.cases) * prod(anatomy.body / anatomy.spacing))
+    exposure = Exposure(passes, sightings, np.multiply(size.patch, size.spacing) / anatomy.body)
     sided = sided_targets(fingerprint)
-    augmentation, reasons = plan_augmentation(fingerprint, size.spacing, passes, sightings, sided)
+    augmentation, reasons = plan_augmentation(fingerprint, size.spacing, exposure, sided)
     reasons["folds"] = why_folds
     reasons["region"] = region_reason(anatomy.region)
     if given(recipe.augmentation):

@@ -16,6 +16,7 @@ from autogtv.geometry import AXES, Array, Floats, Ints, floats, ints
 from autogtv.hardware import Hardware
 from autogtv.machine import GB
 from autogtv.networks.cost import NetworkCost, count_cost
+from autogtv.networks.registry import replays_as_graph
 from autogtv.plan import Axis, NetworkSpec
 from autogtv.planning.anatomy import Anatomy
 from autogtv.planning.recipes import NetworkSize, Recipe
@@ -23,8 +24,8 @@ from autogtv.planning.topology import plan_network
 
 STEPS_PER_ROOT_FLOP = 3.0e-4
 MAX_STEPS = 250_000
-# Below this a GPU waits for its next batch and its many small kernels, so a larger step is free.
-MIN_GPU_STEP_SECONDS = 0.005
+# Below this a GPU waits for Python or, in a graph, for its small kernels, so more work is free.
+MIN_GPU_STEP_SECONDS, MIN_REPLAYED_STEP_SECONDS = 0.04, 0.005
 # A step is three forward passes of arithmetic, and whole networks reach 60% of a layer's rate.
 STEP_IN_FORWARD_PASSES = 5.0
 
@@ -99,7 +100,7 @@ class Sizer:
     def fit(self, budget_seconds: float) -> Size:
         steps = STEPS_PER_ROOT_FLOP * np.sqrt(budget_seconds * self.hardware.flops)
         seconds = budget_seconds / (self.recipe.steps or min(steps, MAX_STEPS))
-        seconds = max(seconds, 0 if self.hardware.is_cpu else MIN_GPU_STEP_SECONDS)
+        seconds = max(seconds, self._least_step_seconds())
         flops = seconds * self.hardware.flops / STEP_IN_FORWARD_PASSES
         batch = self.recipe.batch_size or MIN_BATCH[self.dimensions]
         whole_body = batch * prod((self.anatomy.body / self._finest())[self.seen])
@@ -117,6 +118,12 @@ class Sizer:
                 "higher --memory, or a smaller patch_size or batch_size in the recipe."
             )
         return size
+
+    def _least_step_seconds(self) -> float:
+        family, hardware = (self.network or self.recipe.network).family, self.hardware
+        if replays_as_graph(family, hardware.device, hardware.precision):
+            return MIN_REPLAYED_STEP_SECONDS
+        return 0 if hardware.is_cpu else MIN_GPU_STEP_SECONDS
 
     def _fit_network(self, rank: int, flops: float) -> Size:
         widths = self.recipe.network.sizes[rank]

@@ -1,9 +1,11 @@
 """What keeps a network from learning its cases by heart: augmentation and weight decay."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from autogtv.fingerprint import Fingerprint
-from autogtv.geometry import Floats
+from autogtv.geometry import Array, Floats
 from autogtv.plan import Augmentation, Axis, Optimizer
 from autogtv.planning.anatomy import THICK_SLICE_RATIO
 from autogtv.planning.recipes import SET_BY_RECIPE, Recipe, given
@@ -17,6 +19,20 @@ LIGHT_DECAY, STRONG_DECAY = 0.01, 0.12
 LIGHT_SIGHTINGS, STRONG_SIGHTINGS = 25, 50
 # Decay adds up over the steps, so a very long run needs less of it in each.
 MOST_TOTAL_DECAY = 1200
+WHOLE_BODY_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How much training sees.
+
+    ``passes``: how often each case. ``sightings``: the voxels, for each voxel of the bodies as
+    scanned. ``body_share``: a patch's part of the body along each axis.
+    """
+
+    passes: float
+    sightings: float
+    body_share: Array
 
 
 def strongest_decay(steps: int) -> float:
@@ -24,7 +40,6 @@ def strongest_decay(steps: int) -> float:
 
 
 def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimizer, str]:
-    """``sightings``: the voxels that training sees, for each voxel of the bodies as scanned."""
     light = Optimizer(weight_decay=LIGHT_DECAY, frozen_norm_share=0.2)
     optimizer = light.changed(**given(recipe.optimizer))
     if optimizer.name != "muon" or "weight_decay" in given(recipe.optimizer):
@@ -38,13 +53,9 @@ def plan_optimizer(recipe: Recipe, sightings: float, steps: int) -> tuple[Optimi
 
 
 def plan_augmentation(
-    fingerprint: Fingerprint,
-    spacing: Floats,
-    passes: float,
-    sightings: float,
-    sided: tuple[str, ...],
+    fingerprint: Fingerprint, spacing: Floats, exposure: Exposure, sided: tuple[str, ...]
 ) -> tuple[Augmentation, dict[str, str]]:
-    """``passes`` says how often training sees each case."""
+    passes = exposure.passes
 
     def scaled(light: float, strong: float) -> float:
         ends = np.log([LIGHT_PASSES, STRONG_PASSES])
@@ -56,7 +67,7 @@ def plan_augmentation(
     flat = max(spacing) > THICK_SLICE_RATIO * min(spacing)
     if flat:
         degrees = [angle * (axis == thick) for axis, angle in enumerate(degrees)]
-    mirrors, mirroring = _mirror_axes(fingerprint, sided, sightings, strong=strong)
+    mirrors, mirroring = _mirror_axes(fingerprint, sided, exposure, strong=strong)
     augmentation = Augmentation.model_validate(
         {
             "mirror_axes": mirrors,
@@ -73,16 +84,19 @@ def plan_augmentation(
 
 
 def _mirror_axes(
-    fingerprint: Fingerprint, sided: tuple[str, ...], sightings: float, *, strong: bool
+    fingerprint: Fingerprint, sided: tuple[str, ...], exposure: Exposure, *, strong: bool
 ) -> tuple[tuple[Axis, ...], str]:
     if sided:
         # Any one mirror turns a left parotid into the image of a right one.
         return (), f"{', '.join(sided)}: sided labels, which a mirror would swap"
-    if sightings > STRONG_SIGHTINGS:
-        # No body is symmetric along z or y, so with time a network learns which way it lies.
-        return ("z", "y", "x"), "the data is the limit and not the budget, and no label has a side"
-    if not strong:
+    data_is_limit = exposure.sightings > STRONG_SIGHTINGS
+    if not strong and not data_is_limit:
         return ("x",), "the body is symmetric from left to right, and no label has a side"
+    # No body is symmetric along z or y. With time, a network that sees all of it learns which way
+    # it lies.
+    learnt = data_is_limit & (exposure.body_share >= WHOLE_BODY_SHARE)
     others: tuple[Axis, ...] = ("z", "y")
-    free = tuple(axis for n, axis in enumerate(others) if not placed_targets(fingerprint, n))
-    return (*free, "x"), "no target keeps to one side along these axes"
+    free = [axis for n, axis in enumerate(others) if not placed_targets(fingerprint, n)]
+    axes = tuple(axis for n, axis in enumerate(others) if axis in free or learnt[n])
+    reason = "no target keeps to one side along these axes"
+    return (*axes, "x"), reason + ", or a patch spans the body" * (len(axes) > len(free))

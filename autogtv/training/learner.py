@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from autogtv.devices import autocast, tune, tuning_kernels, usable_precision
 from autogtv.networks.layers import spatial
-from autogtv.networks.registry import FAMILIES
+from autogtv.networks.registry import replays_as_graph
 from autogtv.networks.segmenter import Segmenter
 from autogtv.plan import Plan, Precision
 from autogtv.team import ALONE, Team
@@ -45,14 +45,8 @@ class Learner:
                 share_norms(self.model, device)
         self._forward: Forward | None = None
         self.augment = Augmenter(plan, device)
-        # float16 asks the device whether to skip each step, and a graph would freeze whatever a
-        # network from elsewhere decides in Python.
-        recorded = (
-            device.type == "cuda"
-            and team.size == 1
-            and self.precision != "float16"
-            and plan.network.family in FAMILIES
-        )
+        family = plan.network.family
+        recorded = team.size == 1 and replays_as_graph(family, device.type, self.precision)
         self._replay = Replay(device) if recorded else None
         self.optimizers = build_optimizers(self.model, plan.optimizer, recorded=recorded)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == "float16")

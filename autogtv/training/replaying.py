@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import Tensor
 
-# cuDNN tunes its kernels and the optimisers make their state in these, which no graph may hold.
+# cuDNN tunes its kernels and the libraries set themselves up in these, which no graph may hold.
 PLAIN_RUNS = 2
 
 
