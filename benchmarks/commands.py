@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 SAMPLE_SECONDS = 0.25
+NEW_PEAK = 1.03
 LOG = Path("commands.log")
 
 
@@ -42,13 +43,16 @@ def measure(*words: object, env: Mapping[str, str] | None = None, quiet: bool = 
 
     def watch() -> None:
         nonlocal together
+        highest = 0
         while not ended.wait(SAMPLE_SECONDS):
             with suppress(psutil.Error):
                 root = psutil.Process(process.pid)
-                if workers := root.children(recursive=True):
-                    together = max(
-                        together, sum(p.memory_full_info().pss for p in (root, *workers))
-                    )
+                family = root, *root.children(recursive=True)
+                resident = sum(p.memory_info().rss for p in family)
+                # Only at a new peak: counting shared pages takes a core from what is measured.
+                if len(family) > 1 and resident > NEW_PEAK * highest:
+                    together = max(together, sum(p.memory_full_info().pss for p in family))
+                    highest = resident
 
     threading.Thread(target=watch).start()
     _, status, usage = os.wait4(process.pid, 0)
